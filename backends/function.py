@@ -1,0 +1,74 @@
+"""What a backend's functions have in common, and the functions that run in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphdsl.nodes import Array, Fused, Node, Tensor, UnsupportedError, evaluate_node
+
+from .views import Order, View, row_major
+
+
+class Function:
+    """One way to compute one node. It decides from descriptions alone, and keeps no state from a run.
+
+    The constructor raises `UnsupportedError` with the reason if the function does not serve the node.
+    The methods tell the planner which layouts it can work on. `node` is the node itself or, for a
+    function that sets `fuses`, the core of a `Fused` one; the whole of that is in `fused`.
+    """
+
+    fuses = False
+    overwrites: Sequence[int] = ()
+    """The inputs whose memory the output may take over, if nothing else needs it."""
+
+    def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Any) -> None:
+        self.fused = Fused.of(node)
+        self.node: Any = self.fused.core if self.fuses else node
+        self.inputs, self.outputs, self.device = inputs, outputs, device
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+    def reads(self, index: int, view: View) -> bool:
+        """Whether input `index` can be read through `view`. If not, it is copied into `input_order`."""
+        return True
+
+    def input_order(self, index: int, view: View) -> Order:
+        return row_major(len(view.shape))
+
+    def output_order(self, port: int, inputs: Sequence[View], wanted: View | None) -> Order:
+        """The layout to produce: by default that of a like input. A reader would like to find it in `wanted`."""
+        shape = self.outputs[port].shape
+        alike = (view.order for view in inputs if view.shape == shape and not view.repeats)
+        return next(alike, row_major(len(shape)))
+
+    def writes(self, view: View) -> bool:
+        """Whether the output can go to `view`, which follows `output_order` but may have gaps."""
+        return True
+
+
+def require(condition: object, reason: str) -> None:
+    """Decline a node, saying why, unless `condition` holds."""
+    if not condition:
+        raise UnsupportedError(reason)
+
+
+class HostFunction(Function):
+    """A function in Python. Subclass it to give a node of your own something faster than its reference."""
+
+    def output_order(self, port: int, inputs: Sequence[View], wanted: View | None) -> Order:
+        return row_major(len(self.outputs[port].shape))
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        """Fill `outputs`. The arrays may have any strides, and are valid only during the call."""
+        raise NotImplementedError
+
+
+class ReferenceFunction(HostFunction):
+    """The last resort: the node's NumPy reference."""
+
+    def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        results = evaluate_node(self.node, [tensor.info for tensor in self.inputs], inputs)
+        for output, result in zip(outputs, results, strict=True):
+            output[...] = result

@@ -1,0 +1,137 @@
+"""The function generator: gives every node a function, expanding the nodes that have none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from graphdsl.nodes import (
+    Array,
+    Broadcast,
+    Concat,
+    Constant,
+    Fused,
+    Graph,
+    GraphError,
+    Input,
+    Node,
+    Output,
+    Permute,
+    Reshape,
+    Slice,
+    Tensor,
+    UnsupportedError,
+    derive,
+)
+
+from .function import Function, ReferenceFunction
+
+F = TypeVar("F", bound=type[Function])
+
+ADDRESSING = (Input, Output, Constant, Reshape, Permute, Slice, Broadcast, Concat)
+"""The nodes that need no function, because the planner places them."""
+
+_DEEPEST_EXPANSION = 32
+
+
+@dataclass(frozen=True)
+class Support:
+    """Whether a target computes a node with its own functions. If not, NumPy does, and `reason` says why."""
+
+    node: Node
+    supported: bool = True
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return self.supported
+
+    def __str__(self) -> str:
+        return f"{self.node}: {self.reason or 'supported'}"
+
+
+class FunctionGenerator:
+    """A backend's registry from node types to functions."""
+
+    def __init__(self) -> None:
+        self._functions: dict[type[Node], list[type[Function]]] = {}
+
+    def register(self, *node_types: type[Node]) -> Callable[[F], F]:
+        """A class decorator. Of the functions that accept a node, the one registered last is used."""
+
+        def add(function: F) -> F:
+            for node_type in node_types:
+                self._functions.setdefault(node_type, []).insert(0, function)
+            return function
+
+        return add
+
+    def select(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Any) -> Function:
+        """The function for this very node, or an `UnsupportedError` with each candidate's reason."""
+        core = Fused.of(node).core
+        candidates = [f for f in self._functions.get(type(core), ()) if f.fuses or core is node]
+        if not all(tensor.info.size for tensor in inputs):
+            raise UnsupportedError("an input is empty")
+        reasons = []
+        for function in candidates:
+            try:
+                return function(node, inputs, outputs, device)
+            except UnsupportedError as error:
+                reasons.append(str(error))
+        raise UnsupportedError("; ".join(dict.fromkeys(reasons)) or f"no function for {type(core).__name__}")
+
+    def lower(self, graph: Graph, device: Any) -> tuple[dict[Node, Function], list[Support]]:
+        """Rewrite `graph` until every node is addressing or has a function, and report on the original nodes."""
+        functions: dict[Node, Function] = {}
+        report = []
+        for node in graph.in_order():
+            reasons = dict.fromkeys(self._lower(graph, node, device, functions))
+            report.append(Support(node, not reasons, "; ".join(reasons)))
+        graph.prune()
+        return functions, report
+
+    def _lower(
+        self, graph: Graph, node: Node, device: Any, functions: dict[Node, Function], depth: int = 0
+    ) -> list[str]:
+        """Returns why the node, or parts of it, fell back to NumPy."""
+        inputs, outputs = graph.inputs(node), graph.outputs(node)
+        if (
+            isinstance(node, Reshape | Permute | Slice)
+            and inputs[0].value is not None
+            and not outputs[0].info.quantization
+        ):
+            # Functions pack weights when they prepare, so a view of a constant has to be a constant.
+            moved = derive(_rearrange, inputs[0], type(node), tuple(node.parameters.items()))
+            graph.replace(outputs[0], graph.add(moved))
+        if isinstance(node, ADDRESSING):
+            return []
+        try:
+            functions[node] = self.select(node, inputs, outputs, device)
+            return []
+        except UnsupportedError as error:
+            reason = str(error)
+        if depth > _DEEPEST_EXPANSION:
+            raise GraphError(f"{node} keeps expanding: `expand` must add simpler nodes")
+        parts = _expand(graph, node)
+        if parts is None:
+            functions[node] = ReferenceFunction(node, inputs, outputs, device)
+            return [reason]
+        return [why for part in parts for why in self._lower(graph, part, device, functions, depth + 1)]
+
+
+def _expand(graph: Graph, node: Node) -> list[Node] | None:
+    """Put the node's expansion in its place, and return the new nodes in order."""
+    count = len(graph)
+    results = node.expand(graph, *graph.inputs(node))
+    if results is None:
+        return None
+    for old, new in zip(graph.outputs(node), [results] if isinstance(results, Tensor) else results, strict=True):
+        graph.replace(old, new)
+    return graph.newest(len(graph) - count)
+
+
+def _rearrange(value: Array, kind: type[Node], parameters: tuple[tuple[str, Hashable], ...]) -> Array:
+    arguments: dict[str, Any] = dict(parameters)
+    return np.asarray(kind(**arguments).reference(value))

@@ -1,0 +1,1 @@
+"""SIMD kernels, the thread pool and the plan runner. Nothing here knows of graphs."""

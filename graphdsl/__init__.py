@@ -1,0 +1,15 @@
+"""Neural network inference: write a network with `<<`, finalize it for a target, and call it."""
+
+from . import layers
+from .backends import available_targets
+from .layers import *  # noqa: F403
+from .network import Network
+from .nodes import GraphError, QuantizationInfo, UnsupportedError, WeightError
+from .stream import Stream, SubStream
+from .weights import RandomWeights
+
+__all__ = [
+    "GraphError", "Network", "QuantizationInfo", "RandomWeights", "Stream", "SubStream", "UnsupportedError",
+    "WeightError", "available_targets",
+]  # fmt: skip
+__all__ += layers.__all__

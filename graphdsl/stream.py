@@ -1,0 +1,204 @@
+"""Streams: the fluent way to build a graph."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from graphdsl.backends import Support, create_backend
+from graphdsl.mutators import DEFAULT_MUTATORS, Mutator
+from graphdsl.nodes import Constant, Graph, GraphError, Input, Node, Output, Shape, Tensor, specialise
+
+from .layers.base import Layer, LayerLike, as_layer
+from .network import Network
+from .weights import Weights, WeightSource
+
+
+@dataclass
+class _Shared:
+    """What a stream has in common with its substreams."""
+
+    name: str
+    weights: Weights
+    graph: Graph = field(default_factory=Graph)
+    unnamed: Counter[str] = field(default_factory=Counter)
+    extending: list[Stream] = field(default_factory=list)
+
+
+class Stream:
+    """A graph, and a tail at which `<<` adds layers.
+
+    `weights` is where layers find theirs by name: a mapping, a `.safetensors` or `.npz` file, a folder of
+    `.npy` files, or `RandomWeights`.
+    """
+
+    def __init__(self, name: str = "stream", weights: WeightSource = None) -> None:
+        self._shared = _Shared(name, Weights(weights))
+        self._tail: tuple[Tensor, ...] = ()
+
+    def __repr__(self) -> str:
+        tail = ", ".join(str(tensor.info) for tensor in self._tail) or "nothing"
+        return f"<{type(self).__name__} {self.name!r} ending in {tail}>"
+
+    @property
+    def name(self) -> str:
+        return self._shared.name
+
+    @property
+    def graph(self) -> Graph:
+        """The layers' nodes, with their parameters as written."""
+        return self._shared.graph
+
+    @property
+    def weights(self) -> Weights:
+        return self._shared.weights
+
+    @property
+    def tail(self) -> Tensor:
+        """The tensor that the next layer will read."""
+        if not self._tail:
+            raise GraphError("the stream is empty: begin with an InputLayer")
+        if len(self._tail) > 1:
+            raise GraphError(f"{self._tail[0].node} has {len(self._tail)} outputs: pick one from `stream.outputs()`")
+        return self._tail[0]
+
+    @property
+    def shape(self) -> Shape:
+        return self.tail.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.tail.dtype
+
+    def outputs(self) -> list[SubStream]:
+        """A substream for each output of the last layer."""
+        return [SubStream(self).move_to(tensor) for tensor in self._tail]
+
+    def __lshift__(self, layer: LayerLike) -> Self:
+        """Add a layer, a list of layers, a node or a copy of another stream. A mistake adds nothing."""
+        shared = self._shared
+        count, tail, unnamed, read = len(self.graph), self._tail, shared.unnamed.copy(), shared.weights.mark()
+        shared.extending.append(self)
+        try:
+            for part in as_layer(layer).flattened():
+                self._apply(part)
+        except BaseException:
+            self.graph.remove_nodes_from(self.graph.newest(len(self.graph) - count))
+            self._tail, shared.unnamed = tail, unnamed
+            shared.weights.roll_back(read)
+            raise
+        finally:
+            shared.extending.pop()
+        return self
+
+    def _apply(self, layer: Layer) -> None:
+        kind, name = type(layer).__name__, layer.name
+        if not isinstance(name, str | None):
+            raise GraphError(f"{kind}: name must be a string, got {name!r}")
+        if not name:
+            self._shared.unnamed[kind] += 1
+            name = layer.default_name(self._shared.unnamed[kind])
+        try:
+            layer.apply(self, name)
+        except GraphError as error:
+            if not getattr(error, "names_layer", False):
+                # Shape rules name their node, which would say the same thing twice.
+                error.args = (f"{kind} {name!r}: {str(error).split(f' {name!r}: ', 1)[-1]}",)
+                error.names_layer = True  # type: ignore[attr-defined]
+            raise
+
+    def add(self, node: Node, *inputs: Tensor) -> Self:
+        """For layers: add one node, whose outputs become the tail."""
+        if isinstance(node, Input | Output):
+            taken = self.graph.input_tensors if isinstance(node, Input) else self.graph.output_tensors
+            if node.name in taken:
+                raise GraphError(f"there is an {type(node).__name__.lower()} called {node.name!r} already")
+        self._tail = self.graph.add_all(node, *inputs) or self._tail
+        return self
+
+    def branch(self) -> SubStream:
+        """For layers: `SubStream(self)`."""
+        return SubStream(self)
+
+    def move_to(self, *tail: Tensor) -> Self:
+        """For layers: continue from these tensors."""
+        self._tail = tail
+        return self
+
+    def tail_of(self, other: Stream) -> tuple[Tensor, ...]:
+        """For layers: where another stream on this graph stands."""
+        if other.graph is not self.graph:
+            raise GraphError(f"{other!r} belongs to another graph; branch off with SubStream(stream)")
+        if any(tensor.node not in self.graph for tensor in other._tail):
+            raise GraphError(f"{other!r} ends in a layer that was refused")
+        return other._tail
+
+    def operand(self, other: Stream) -> Tensor:
+        """For layers: the tail of a stream that was given as an operand."""
+        if any(other is stream for stream in self._shared.extending):
+            raise GraphError(
+                "the stream being extended cannot be an operand, as its tail moves on: "
+                "keep an earlier point with SubStream(stream), or name the current one with IdentityLayer()"
+            )
+        self.tail_of(other)
+        return other.tail
+
+    def append_copy(self, other: Stream) -> None:
+        """For layers: add the nodes of a one-input graph, with the tail as its input."""
+        inputs = list(other.graph.input_tensors.values())
+        if other.graph is self.graph or len(inputs) != 1:
+            raise GraphError(f"only a separate stream with one input can be appended, got {other!r}")
+        if (inputs[0].info.rank, inputs[0].dtype) != (len(self.shape), self.dtype):
+            raise GraphError(f"{other!r} takes a {inputs[0].info}, got a {self.tail.info}")
+        copies = {inputs[0]: self.tail}
+        for node in other.graph.in_order()[1:]:
+            self.add(
+                node if isinstance(node, Constant) else replace(node), *(copies[t] for t in other.graph.inputs(node))
+            )
+            copies.update(zip(other.graph.outputs(node), self._tail, strict=False))
+        self._tail = tuple(copies[tensor] for tensor in other._tail)
+
+    def finished_graph(self) -> Graph:
+        """A copy of the graph in which the outputs are marked, and every layer reaches one."""
+        graph = self.graph.copy()
+        if not graph.output_tensors:
+            graph.add_all(Output(name="output"), self.tail)
+        for node in graph:
+            if not isinstance(node, Output) and not graph.succ[node]:
+                raise GraphError(f"{node} reaches no output: join it to one, or mark it with an OutputLayer")
+        return graph
+
+    def validate(self, target: str = "cpu", **options: Any) -> list[Support]:
+        """For each node, whether `target` has a function for it, and if not why. Nothing is prepared."""
+        return create_backend(target, **options).support(specialise(self.finished_graph()))
+
+    def finalize(
+        self,
+        target: str = "cpu",
+        *,
+        threads: int | None = None,
+        precision: str = "float32",
+        mutators: Sequence[Mutator] | None = None,
+        **options: Any,
+    ) -> Network:
+        """Optimise the graph and prepare it for `target`. The stream stays as it is."""
+        backend = create_backend(target, threads=threads, precision=precision, **options)
+        graph = self.finished_graph()
+        if unread := self.weights.unread():
+            listed = ", ".join(map(repr, unread[:5])) + (", ..." if len(unread) > 5 else "")
+            warnings.warn(f"no layer of {self.name!r} reads {len(unread)} of its weights: {listed}", stacklevel=2)
+        return Network(graph, backend, DEFAULT_MUTATORS if mutators is None else mutators)
+
+
+class SubStream(Stream):
+    """A second tail on the graph of `stream`, starting where that one stands now."""
+
+    def __init__(self, stream: Stream) -> None:
+        if not isinstance(stream, Stream):
+            raise GraphError(f"a SubStream branches from a Stream, got {stream!r}")
+        self._shared, self._tail = stream._shared, stream._tail

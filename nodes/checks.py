@@ -1,0 +1,56 @@
+"""Checks that turn the values a user wrote into plain Python ones, or refuse them."""
+
+from collections.abc import Collection
+from numbers import Real
+from typing import TypeVar
+
+import numpy as np
+
+from .errors import GraphError
+
+T = TypeVar("T")
+
+
+def integer(what: str, value: object, minimum: int | None = None, maximum: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise GraphError(f"{what} must be an integer, got {value!r}")
+    if minimum is not None and value < minimum:
+        raise GraphError(f"{what} must be at least {minimum}, got {value}")
+    if maximum is not None and value > maximum:
+        raise GraphError(f"{what} must be at most {maximum}, got {value}")
+    return int(value)
+
+
+def integers(what: str, values: object, minimum: int | None = None, maximum: int | None = None) -> tuple[int, ...]:
+    if not isinstance(values, tuple | list):
+        raise GraphError(f"{what} must be a sequence of integers, got {values!r}")
+    each = f"each of {what} {values}"
+    return tuple(integer(each, value, minimum, maximum) for value in values)
+
+
+def number(what: str, value: object) -> float:
+    if not isinstance(value, Real):
+        raise GraphError(f"{what} must be a number, got {value!r}")
+    return float(value)
+
+
+def choice(what: str, value: T, choices: Collection[object]) -> T:
+    if not (value is None or isinstance(value, str)) or value not in choices:
+        raise GraphError(f"{what} must be one of {', '.join(map(repr, choices))}, got {value!r}")
+    return value
+
+
+def axis(value: object, rank: int) -> int:
+    """The axis counted from the front."""
+    index = integer("axis", value)
+    if not -rank <= index < rank:
+        raise GraphError(f"axis {index} is out of range for a tensor of rank {rank}")
+    return index % rank
+
+
+def axes(values: object, rank: int) -> tuple[int, ...]:
+    """Distinct axes, counted from the front."""
+    resolved = tuple(axis(value, rank) for value in integers("axes", values))
+    if len(set(resolved)) != len(resolved):
+        raise GraphError(f"axes must be distinct, got {values}")
+    return resolved

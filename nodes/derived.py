@@ -1,0 +1,29 @@
+"""Constants computed from other constants, each computed once for as long as anything uses it."""
+
+from collections.abc import Callable, Hashable
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from .node import Constant, Tensor
+from .tensor_info import Array
+
+_in_use: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
+
+
+def derive(transform: Callable[..., Array], *arguments: object) -> Constant:
+    """The constant `transform(*arguments)`, where constant tensors and nodes are passed as their arrays.
+
+    The same transform of the same sources gives the same node, so layers that share weights, and plans
+    for different input sizes, share the folded and packed forms too. For that, `transform` has to be a
+    module-level function rather than a new closure.
+    """
+    sources = tuple(value.node if isinstance(value, Tensor) else value for value in arguments)
+    key = (transform, sources)
+    constant = _in_use.get(key)
+    if constant is None:
+        with np.errstate(all="ignore"):
+            result = transform(*(s.value if isinstance(s, Constant) else s for s in sources))
+        name = next((source.name for source in sources if isinstance(source, Constant)), "")
+        constant = _in_use[key] = Constant(np.asarray(result), name=name)
+    return constant

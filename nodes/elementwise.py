@@ -1,0 +1,153 @@
+"""Elementwise nodes: a program alone, and programs fused around another node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import checks
+from .errors import GraphError
+from .evaluation import evaluate_node
+from .graph import Graph, infer
+from .node import Node, Tensor
+from .operations import OPERATIONS
+from .program import Apply, Program
+from .tensor_info import Array, QuantizationInfo, TensorInfo, as_dtype, require_floats
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise(Node):
+    """Applies `program` to its inputs, broadcast as in NumPy.
+
+    Integer results are exact until they are stored, and then saturate or wrap as `policy` says.
+    The output takes the type and quantisation of its inputs unless `dtype` or `quantization` is given.
+    """
+
+    program: Program
+    policy: str = "saturate"
+    dtype: DTypeLike | None = None
+    quantization: QuantizationInfo | None = None
+
+    def specialise(self, *operands: TensorInfo) -> Elementwise:
+        checks.choice("policy", self.policy, ("saturate", "wrap"))
+        if not isinstance(self.program, Program) or not 0 < self.program.arity == len(operands):
+            raise GraphError(f"expected a Program of {len(operands)} operands, got {self.program}")
+        first = operands[0]
+        if self.dtype is not None:
+            return self.updated(dtype=as_dtype(self.dtype))
+        if first.quantization or self.quantization:
+            return self.updated(dtype=first.dtype, quantization=self.quantization or first.quantization)
+        if any(operand.quantization or operand.dtype != first.dtype for operand in operands):
+            raise GraphError(f"mixed operands need a dtype for the result, got {', '.join(map(str, operands))}")
+        return self
+
+    def infer(self, *operands: TensorInfo) -> TensorInfo:
+        shapes = [operand.shape for operand in operands]
+        try:
+            shape = shapes[0] if len(set(shapes)) == 1 else np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise GraphError(f"shapes {' and '.join(map(str, shapes))} do not broadcast together") from None
+        dtype = self._result_dtype(operands[0].dtype)
+        if dtype.kind == "b":
+            raise GraphError("arithmetic needs a numeric type, got bool")
+        if dtype.kind != "f" and not any(o.dtype.kind == "f" or o.quantization for o in operands):
+            for term in self.program.terms:
+                if isinstance(term, Apply) and not OPERATIONS[term.operation].on_integers:
+                    raise GraphError(f"{term.operation} needs floating-point data, got {operands[0].dtype}")
+        return TensorInfo(shape, dtype, self.quantization)
+
+    def reference(self, *operands: Array) -> Array:
+        dtype = self._result_dtype(operands[0].dtype)
+        shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+        if self.quantization:
+            wide: DTypeLike = np.float32
+        elif dtype.kind == "f" or any(operand.dtype.kind == "f" for operand in operands):
+            wide = np.float64
+        else:
+            # Python's integers take over where a product could overflow 64 bits.
+            wide = np.int64 if all(np.can_cast(operand.dtype, np.int32) for operand in operands) else object
+        result = self.program(*(np.atleast_1d(operand).astype(wide) for operand in operands))
+        if dtype.kind != "f" and not self.quantization:
+            result = _narrow(result, dtype, self.policy)
+        return np.broadcast_to(result, shape or (1,)).reshape(shape)
+
+    def _result_dtype(self, first: np.dtype[Any]) -> np.dtype[Any]:
+        return first if self.dtype is None else np.dtype(self.dtype)
+
+
+def _narrow(values: Array, dtype: np.dtype[Any], policy: str) -> Array:
+    limits = np.iinfo(dtype)
+    if values.dtype.kind == "f":
+        values = np.frompyfunc(int, 1, 1)(np.nan_to_num(values))
+    elif dtype.itemsize == 8:
+        values = values.astype(object)
+    if policy == "wrap":
+        values = (values - limits.min) % (limits.max - limits.min + 1) + limits.min
+    return np.asarray(np.clip(values, limits.min, limits.max)).astype(dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Fused(Node):
+    """`core`, with `prologue` applied to its first input and `epilogue` to its output.
+
+    Each program's operand 0 is that tensor, and it may not change its shape. The node's inputs are those
+    of the core, then the prologue's other operands, then the epilogue's.
+    """
+
+    core: Node
+    prologue: Program | None = None
+    epilogue: Program | None = None
+
+    @staticmethod
+    def of(node: Node) -> Fused:
+        """`node` as a fused node, which lets one piece of code serve both forms."""
+        return node if isinstance(node, Fused) else Fused(node, name=node.name)
+
+    def split(self, inputs: Sequence[T]) -> tuple[Sequence[T], Sequence[T], Sequence[T]]:
+        """The inputs of the core, and the other operands of the prologue and of the epilogue."""
+        epilogue_start = len(inputs) - (self.epilogue.arity - 1 if self.epilogue else 0)
+        prologue_start = epilogue_start - (self.prologue.arity - 1 if self.prologue else 0)
+        return inputs[:prologue_start], inputs[prologue_start:epilogue_start], inputs[epilogue_start:]
+
+    def specialise(self, *inputs: TensorInfo) -> Fused:
+        core, _ = infer(self.core, self.split(inputs)[0])
+        return self if core is self.core else replace(self, core=core)
+
+    def infer(self, *inputs: TensorInfo) -> TensorInfo:
+        core_inputs, before, after = self.split(inputs)
+        _, (output,) = infer(self.core, core_inputs)
+        for program, main, others in (self.prologue, core_inputs[0], before), (self.epilogue, output, after):
+            if program:
+                require_floats(main, *others)
+                if (result := Elementwise(program).infer(main, *others)) != main:
+                    raise GraphError(f"a fused program must keep its tensor's shape, but {main} becomes {result}")
+        return output
+
+    def reference(self, *inputs: Array) -> Array:
+        (x, *parameters), before, after = self.split(inputs)
+        if self.prologue:
+            x = _evaluate(Elementwise(self.prologue), x, *before)
+        y = _evaluate(self.core, x, *parameters)
+        return _evaluate(Elementwise(self.epilogue), y, *after) if self.epilogue else y
+
+    def expand(self, graph: Graph, *inputs: Tensor) -> Tensor:
+        """Lets a core that can carry the programs along do so, or else peels off one of them."""
+        if hasattr(self.core, "expand_fused"):
+            carried: Tensor = self.core.expand_fused(graph, self, *inputs)
+            return carried
+        core_inputs, before, after = self.split(inputs)
+        if self.prologue:
+            x = graph.add(Elementwise(self.prologue, name=self.name), core_inputs[0], *before)
+            return graph.add(replace(self, prologue=None), x, *core_inputs[1:], *after)
+        y = graph.add(replace(self.core, name=self.name), *core_inputs)
+        return graph.add(Elementwise(self.epilogue, name=self.name), y, *after) if self.epilogue else y
+
+
+def _evaluate(node: Node, *arrays: Array) -> Array:
+    return evaluate_node(node, [TensorInfo(array.shape, array.dtype) for array in arrays], arrays)[0]

@@ -1,0 +1,174 @@
+"""The graph of operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from inspect import signature
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .errors import GraphError
+from .node import Constant, Input, Node, Output, Tensor
+from .tensor_info import Shape, TensorInfo
+
+if TYPE_CHECKING:
+    _MultiDiGraph = nx.MultiDiGraph[Node]
+else:
+    _MultiDiGraph = nx.MultiDiGraph
+
+
+class Graph(_MultiDiGraph):
+    """A networkx graph of Node objects, with methods that keep it well formed.
+
+    An edge's key is the input of the reader that it feeds, and its `port` is the output of the producer.
+    A node's `outputs` attribute holds its tensors.
+    """
+
+    # networkx's own tables: its views cost more than the rest of a pass.
+    _node: dict[Node, dict[str, Any]]
+    _pred: dict[Node, dict[Node, dict[int, dict[str, int]]]]
+    _succ: dict[Node, dict[Node, dict[int, dict[str, int]]]]
+
+    def inputs(self, node: Node) -> tuple[Tensor, ...]:
+        """The tensors that `node` reads, in order."""
+        by_index = {
+            index: self._node[producer]["outputs"][edge["port"]]
+            for producer, edges in self._pred[node].items()
+            for index, edge in edges.items()
+        }
+        return tuple([by_index[index] for index in range(len(by_index))])
+
+    def outputs(self, node: Node) -> tuple[Tensor, ...]:
+        """The tensors that `node` produces."""
+        tensors: tuple[Tensor, ...] = self._node[node]["outputs"]
+        return tensors
+
+    def readers(self, tensor: Tensor) -> list[tuple[Node, int]]:
+        """Each use of `tensor`, as a node and the index of its input. Output nodes are readers too."""
+        return [
+            (reader, index)
+            for reader, edges in self._succ[tensor.node].items()
+            for index, edge in edges.items()
+            if edge["port"] == tensor.port
+        ]
+
+    @property
+    def input_tensors(self) -> dict[str, Tensor]:
+        """What the caller supplies, by name, in order of creation."""
+        return {node.name: self.outputs(node)[0] for node in self if isinstance(node, Input)}
+
+    @property
+    def output_tensors(self) -> dict[str, Tensor]:
+        """What the caller receives, by name, in order of creation."""
+        return {node.name: self.inputs(node)[0] for node in self if isinstance(node, Output)}
+
+    def in_order(self) -> list[Node]:
+        """Every node after the nodes that it reads: the inputs, then one branch at a time."""
+        finished: dict[Node, None] = dict.fromkeys(node for node in self if isinstance(node, Input))
+        started: set[Node] = set()
+        pending = [*reversed(self._node), *(n for n in reversed(self._node) if isinstance(n, Output))]
+        while pending:
+            node = pending[-1]
+            if node in started or node in finished:
+                finished[pending.pop()] = None
+                continue
+            started.add(node)
+            for tensor in reversed(self.inputs(node)):
+                if tensor.node not in finished:
+                    if tensor.node in started:
+                        raise GraphError(f"the graph has a cycle through {node}")
+                    pending.append(tensor.node)
+        return list(finished)
+
+    def newest(self, count: int) -> list[Node]:
+        """The `count` nodes that were added last, in order of creation."""
+        return list(islice(reversed(self._node), count))[::-1]
+
+    def add(self, node: Node, *inputs: Tensor) -> Tensor:
+        """Add a node that has one output, and return that output."""
+        return self.add_all(node, *inputs)[0]
+
+    def add_all(self, node: Node, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """Add a node and return all its outputs. A specialised graph holds the node's concrete form."""
+        if node in self._node:
+            if isinstance(node, Constant):
+                return self.outputs(node)
+            raise GraphError(f"{node} is in the graph already; use a new node, such as dataclasses.replace(node)")
+        for tensor in inputs:
+            if not isinstance(tensor, Tensor) or tensor.node not in self._node:
+                raise GraphError(f"the inputs of {node} must be tensors of this graph, got {tensor}")
+        concrete, infos = infer(node, [tensor.info for tensor in inputs])
+        if self.graph.get("specialised"):
+            node = concrete
+        outputs = tuple([Tensor(node, port, info) for port, info in enumerate(infos)])
+        self.add_node(node, outputs=outputs)
+        for index, tensor in enumerate(inputs):
+            self.add_edge(tensor.node, node, index, port=tensor.port)
+        return outputs
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None, name: str = "") -> Tensor:
+        """Add a copy of `value` as a constant."""
+        return self.add(Constant(np.array(value, dtype, order="C"), name=name))
+
+    def replace(self, old: Tensor, new: Tensor, readers: Iterable[tuple[Node, int]] | None = None) -> None:
+        """Make the readers of `old` (or the given ones) read `new`, which must have the same description."""
+        if old.info != new.info:
+            raise GraphError(f"cannot replace {old}, a {old.info}, with {new}, a {new.info}")
+        for reader, index in self.readers(old) if readers is None else readers:
+            if reader is not new.node:
+                self.remove_edge(old.node, reader, index)
+                self.add_edge(new.node, reader, index, port=new.port)
+
+    def prune(self, nodes: Iterable[Node] | None = None) -> bool:
+        """Remove the nodes (by default all) that nothing reads, and what only they read. Inputs stay."""
+        count = len(self)
+        pending = list(self if nodes is None else nodes)
+        while pending:
+            node = pending.pop()
+            if node in self._node and not self._succ[node] and not isinstance(node, Input | Output):
+                pending += self._pred[node]
+                self.remove_node(node)
+        return len(self) < count
+
+
+def infer(node: Node, inputs: Sequence[TensorInfo]) -> tuple[Node, tuple[TensorInfo, ...]]:
+    """The concrete form of `node` for these inputs, and a description of each of its outputs."""
+    if not isinstance(node, Node) or not hasattr(node, "infer"):
+        raise GraphError(f"expected a Node with an `infer` method, got {node!r}")
+    try:
+        concrete = node.specialise(*inputs)
+        outputs = concrete.infer(*inputs)
+    except GraphError as error:
+        raise type(error)(f"{node}: {error}") from None
+    except TypeError:
+        _check_input_count(node, inputs)
+        raise
+    outputs = tuple(outputs) if isinstance(outputs, Sequence) else (outputs,)
+    if not all(isinstance(output, TensorInfo) for output in outputs):
+        raise GraphError(f"{node}: `infer` must return a TensorInfo for each output, got {outputs}")
+    return concrete, outputs
+
+
+def _check_input_count(node: Node, inputs: Sequence[TensorInfo]) -> None:
+    expected = signature(node.infer)
+    try:
+        expected.bind(*inputs)
+    except TypeError:
+        raise GraphError(f"{node} takes ({', '.join(expected.parameters)}), got {len(inputs)} inputs") from None
+
+
+def specialise(graph: Graph, shapes: Mapping[str, Shape] | None = None) -> Graph:
+    """A copy of `graph` with these input shapes, in which every size and parameter is concrete."""
+    result = Graph(specialised=True)
+    copies: dict[Tensor, Tensor] = {}
+    for node in graph.in_order():
+        sized = node
+        if isinstance(node, Input) and shapes and node.name in shapes:
+            sized = node.updated(shape=shapes[node.name])
+        outputs = result.add_all(sized, *(copies[tensor] for tensor in graph.inputs(node)))
+        copies.update(zip(graph.outputs(node), outputs, strict=True))
+    return result

@@ -1,0 +1,135 @@
+"""The base of every operator, the tensors between operators, and the nodes at a graph's ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import checks
+from .errors import GraphError
+from .tensor_info import Array, QuantizationInfo, Shape, TensorInfo
+
+Expansion: TypeAlias = "Tensor | Sequence[Tensor] | None"
+
+
+def freeze(value: object) -> object:
+    """Lists become tuples, so that a description cannot change after it is written."""
+    return tuple(map(freeze, value)) if isinstance(value, list | tuple | range) else value
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An operator: a frozen dataclass whose fields are its parameters. Nodes compare by identity.
+
+    A subclass defines `infer` and `reference`, each with one argument per input, and may define:
+
+    - `specialise(*infos)`: checks the parameters as they were written ("same", -1, negative axes) and
+      returns the node with their concrete values. The other methods are only called on that node.
+    - `expand(graph, *tensors)`: adds simpler nodes with the same result, for backends that have no
+      function for this one, and returns their outputs.
+    """
+
+    name: str = field(default="", kw_only=True)
+
+    moves_data: ClassVar[bool] = False
+    """Whether the node only rearranges elements. If not, `reference` sees quantised data as real values."""
+
+    # Attributes rather than methods, so that each operator can name its own inputs.
+    infer: ClassVar[Callable[..., TensorInfo | Sequence[TensorInfo]]]
+    reference: ClassVar[Callable[..., Array | Sequence[Array]]]
+    specialise: ClassVar[Callable[..., Node]] = lambda self, *infos: self
+    expand: ClassVar[Callable[..., Expansion]] = lambda self, graph, *tensors: None
+
+    def __init_subclass__(cls) -> None:
+        # `@dataclass` would otherwise compare a subclass by value, and merge equal nodes of a graph.
+        cls.__eq__ = object.__eq__  # type: ignore[method-assign]
+        cls.__hash__ = object.__hash__  # type: ignore[method-assign]
+
+    def __post_init__(self) -> None:
+        self.__dict__.update({key: freeze(value) for key, value in self.__dict__.items()})
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__} {self.name!r}" if self.name else type(self).__name__
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The fields that decide what the node computes: all but its name."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "name"}
+
+    def updated(self, **changes: Any) -> Self:
+        """A node with these parameters: this one if it has them already."""
+        unchanged = all(repr(getattr(self, key)) == repr(value) for key, value in changes.items())
+        return self if unchanged else replace(self, **changes)
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Output `port` of `node`."""
+
+    node: Node
+    port: int
+    info: TensorInfo
+
+    def __str__(self) -> str:
+        return f"output {self.port} of {self.node}" if self.port else str(self.node)
+
+    @property
+    def shape(self) -> Shape:
+        return self.info.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.info.dtype
+
+    @property
+    def value(self) -> Array | None:
+        """The read-only contents of a constant, and None for any other tensor."""
+        return self.node.value if isinstance(self.node, Constant) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Input(Node):
+    """A tensor that the caller supplies. The axes in `dynamic` may change size from run to run."""
+
+    shape: Sequence[int]
+    dtype: DTypeLike = "float32"
+    quantization: QuantizationInfo | None = field(default=None, kw_only=True)
+    dynamic: Sequence[int] = field(default=(), kw_only=True)
+
+    def specialise(self) -> Input:
+        info = self.infer()
+        return self.updated(shape=info.shape, dtype=info.dtype, dynamic=checks.axes(self.dynamic, info.rank))
+
+    def infer(self) -> TensorInfo:
+        return TensorInfo(self.shape, self.dtype, self.quantization)
+
+
+@dataclass(frozen=True, eq=False)
+class Output(Node):
+    """Hands its input to the caller under the node's name."""
+
+    def infer(self, x: TensorInfo) -> Sequence[TensorInfo]:
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Node):
+    """A tensor that never changes. The node takes the array over; `Graph.constant` copies it first."""
+
+    value: Array = field(repr=False)
+    quantization: QuantizationInfo | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.value, np.ndarray):
+            raise GraphError(f"a constant holds a NumPy array, got {type(self.value).__name__}")
+        self.value.flags.writeable = False
+
+    def infer(self) -> TensorInfo:
+        return TensorInfo(self.value.shape, self.value.dtype, self.quantization)
+
+    def reference(self) -> Array:
+        return self.value

@@ -1,0 +1,100 @@
+"""Batch normalisation, layer normalisation and softmax."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import checks
+from .derived import derive
+from .elementwise import Elementwise
+from .errors import GraphError
+from .graph import Graph
+from .movement import reshape
+from .node import Node, Tensor
+from .program import Operand, apply
+from .tensor_info import Array, TensorInfo, require_floats, require_shape
+
+
+def _epsilon(value: object) -> float:
+    epsilon = checks.number("epsilon", value)
+    if not 0 <= epsilon < np.inf:
+        raise GraphError(f"epsilon must be finite and not negative, got {value}")
+    return epsilon
+
+
+@dataclass(frozen=True, eq=False)
+class BatchNormalization(Node):
+    """`gamma * (x - mean) / sqrt(variance + epsilon) + beta`, with one of each for every index of axis 1."""
+
+    epsilon: float = 1e-5
+
+    def infer(
+        self, x: TensorInfo, gamma: TensorInfo, beta: TensorInfo, mean: TensorInfo, variance: TensorInfo
+    ) -> TensorInfo:
+        _epsilon(self.epsilon)
+        require_floats(x, gamma, beta, mean, variance)
+        for what, info in {"gamma": gamma, "beta": beta, "mean": mean, "variance": variance}.items():
+            require_shape(what, info, (x.shape[checks.axis(1, x.rank)],))
+        return x
+
+    def reference(self, x: Array, *parameters: Array) -> Array:
+        gamma, beta, mean, variance = (p.astype(np.float64).reshape(-1, *[1] * (x.ndim - 2)) for p in parameters)
+        return np.asarray(gamma * (x - mean) / np.sqrt(variance + self.epsilon) + beta)
+
+    def expand(self, graph: Graph, x: Tensor, *parameters: Tensor) -> Tensor:
+        """The mean is subtracted first, as `x * scale + shift` loses precision when it is large."""
+        gamma, beta, mean, variance = parameters
+        if gamma.value is None or variance.value is None:
+            quotient = Operand(0) / apply("sqrt", Operand(1) + self.epsilon)
+            scale = graph.add(Elementwise(quotient, name=self.name), gamma, variance)
+        else:
+            scale = graph.add(derive(normalization_scale, gamma, variance, self.epsilon))
+        per_channel = (x.shape[1], *[1] * (x.info.rank - 2))
+        operands = [reshape(graph, tensor, per_channel) for tensor in (mean, scale, beta)]
+        program = apply("multiply_add", Operand(0) - Operand(1), Operand(2), Operand(3))
+        return graph.add(Elementwise(program, name=self.name), x, *operands)
+
+
+def normalization_scale(gamma: Array, variance: Array, epsilon: float) -> Array:
+    """The factor by which a batch normalisation multiplies each channel."""
+    return np.asarray(gamma / np.sqrt(variance.astype(np.float64) + epsilon), gamma.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Normalize(Node):
+    """`(x - mean) / sqrt(variance + epsilon)` along `axis`: layer normalisation before its scale and shift."""
+
+    axis: int = -1
+    epsilon: float = 1e-5
+
+    def specialise(self, x: TensorInfo) -> Normalize:
+        return self.updated(axis=checks.axis(self.axis, x.rank), epsilon=_epsilon(self.epsilon))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_floats(x)
+        return x
+
+    def reference(self, x: Array) -> Array:
+        length = x.shape[self.axis]
+        centred = x - x.sum(self.axis, np.float64, keepdims=True) / length
+        return np.asarray(centred / np.sqrt((centred**2).sum(self.axis, keepdims=True) / length + self.epsilon))
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Node):
+    """`exp(x)`, scaled to sum to one along `axis`."""
+
+    axis: int = -1
+
+    def specialise(self, x: TensorInfo) -> Softmax:
+        return self.updated(axis=checks.axis(self.axis, x.rank))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_floats(x)
+        return x
+
+    def reference(self, x: Array) -> Array:
+        powers = np.exp(x.astype(np.float64) - x.max(self.axis, keepdims=True, initial=-np.inf))
+        return np.asarray(powers / powers.sum(self.axis, keepdims=True))

@@ -1,0 +1,102 @@
+"""Nodes that summarise many elements as one: over whole axes, or over a sliding window."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from . import checks
+from .elementwise import Elementwise
+from .errors import GraphError
+from .graph import Graph
+from .node import Node, Tensor
+from .program import Operand, apply
+from .tensor_info import Array, Shape, TensorInfo, require_floats, require_images
+from .window import Padding, Sizes, Window
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Node):
+    """The "sum", "mean", "max" or "min" over `axes`. A NaN among the elements gives NaN."""
+
+    kind: str
+    axes: Sequence[int]
+    keep_dims: bool = True
+
+    def specialise(self, x: TensorInfo) -> Reduce:
+        checks.choice("kind", self.kind, ("sum", "mean", "max", "min"))
+        return self.updated(axes=tuple(sorted(checks.axes(self.axes, x.rank))))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_floats(x)
+        kept = [axis for axis in range(x.rank) if self.keep_dims or axis not in self.axes]
+        return x.with_shape(tuple(1 if axis in self.axes else x.shape[axis] for axis in kept))
+
+    def reference(self, x: Array) -> Array:
+        axes, x, keep = tuple(self.axes), x.astype(np.float64), self.keep_dims
+        if self.kind == "max":
+            return np.asarray(np.max(x, axes, keepdims=keep, initial=-np.inf))
+        if self.kind == "min":
+            return np.asarray(np.min(x, axes, keepdims=keep, initial=np.inf))
+        y = np.sum(x, axes, keepdims=keep)
+        return np.asarray(y / math.prod(x.shape[axis] for axis in self.axes) if self.kind == "mean" else y)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Node):
+    """The "max", "avg" or "l2" (root mean square) of each window; with no `kernel`, of the whole image.
+
+    As in ONNX, the stride defaults to 1, and padding never counts toward a maximum, nor toward an
+    average unless `count_include_pad` is set.
+    """
+
+    kind: str
+    kernel: Sizes | None = None
+    stride: Sizes = 1
+    padding: Padding = 0
+    dilation: Sizes = field(default=1, kw_only=True)
+    ceil_mode: bool = field(default=False, kw_only=True)
+    count_include_pad: bool = field(default=False, kw_only=True)
+
+    def window(self, x: Shape) -> Window:
+        kernel = x[2:] if self.kernel is None else self.kernel
+        return Window.over(x[2:], kernel, self.stride, self.padding, self.dilation, self.ceil_mode)
+
+    def specialise(self, x: TensorInfo) -> Pool:
+        require_images(x)
+        checks.choice("kind", self.kind, ("max", "avg", "l2"))
+        window = self.window(x.shape)
+        if any(
+            pad > (k - 1) * d for pad, k, d in zip(window.pads, window.kernel * 2, window.dilation * 2, strict=True)
+        ):
+            raise GraphError(f"pads must be smaller than the window, got {window.pads} for kernel {window.kernel}")
+        return self.updated(kernel=window.kernel, stride=window.stride, padding=window.pads, dilation=window.dilation)
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_floats(x)
+        return x.with_shape((*x.shape[:2], *self.window(x.shape).output))
+
+    def reference(self, x: Array) -> Array:
+        window, x = self.window(x.shape), x.astype(np.float64)
+        if self.kind == "max":
+            return np.asarray(reduce(np.maximum, (values for _, _, values in window.taps(x, fill=-np.inf))))
+        total = sum(values for _, _, values in window.taps(x * x if self.kind == "l2" else x, fill=0))
+        mean = total / np.outer(*(window.counts(axis, self.count_include_pad) for axis in range(2)))
+        return np.asarray(np.sqrt(mean) if self.kind == "l2" else mean)
+
+    def is_global(self, x: Shape) -> bool:
+        window = self.window(x)
+        return window.kernel == window.size and window.dilation == (1, 1) and not any(window.pads)
+
+    def expand(self, graph: Graph, x: Tensor) -> Tensor | None:
+        if self.kind == "l2":
+            squares = graph.add(Elementwise(Operand(0) * Operand(0), name=self.name), x)
+            mean = graph.add(replace(self, kind="avg"), squares)
+            return graph.add(Elementwise(apply("sqrt", Operand(0)), name=self.name), mean)
+        if self.is_global(x.shape):
+            return graph.add(Reduce("max" if self.kind == "max" else "mean", (2, 3), name=self.name), x)
+        return None

@@ -1,0 +1,43 @@
+"""Resampling along one axis, the primitive under every kind of resize."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from . import checks
+from .errors import GraphError
+from .movement import resized
+from .node import Node
+from .tensor_info import Array, TensorInfo, require_floats
+
+
+@dataclass(frozen=True, eq=False)
+class Resample(Node):
+    """Reads `axis` at each of `positions`, blending the two neighbours of a fractional one linearly."""
+
+    axis: int
+    positions: Sequence[float] = field(repr=False)
+
+    def specialise(self, x: TensorInfo) -> Resample:
+        return self.updated(axis=checks.axis(self.axis, x.rank))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        require_floats(x)
+        last = x.shape[self.axis] - 1
+        if not all(0 <= position <= last for position in self.positions):
+            raise GraphError(f"positions must lie between 0 and {last}, got {self.positions}")
+        return x.with_shape(resized(x.shape, self.axis, len(self.positions)))
+
+    def taps(self) -> tuple[Array, Array, Array]:
+        """The lower and upper neighbour of each position, and the upper one's weight."""
+        positions = np.array(self.positions, np.float64)
+        return np.floor(positions).astype(np.intp), np.ceil(positions).astype(np.intp), positions % 1
+
+    def reference(self, x: Array) -> Array:
+        lower, upper, weight = self.taps()
+        below, above = (np.moveaxis(x, self.axis, -1)[..., index] for index in (lower, upper))
+        blended = np.where(weight == 0, below, below * (1 - weight) + above * weight)
+        return np.moveaxis(blended, -1, self.axis)
