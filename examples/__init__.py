@@ -1,0 +1,1 @@
+"""Whole networks in the Stream API, and a program that classifies a photo with them."""
