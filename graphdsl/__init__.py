@@ -3,6 +3,7 @@
 from . import layers
 from .backends import available_targets
 from .layers import *  # noqa: F403
+from .loading import load
 from .network import Network
 from .nodes import GraphError, QuantizationInfo, UnsupportedError, WeightError
 from .stream import Stream, SubStream
@@ -10,6 +11,6 @@ from .weights import RandomWeights
 
 __all__ = [
     "GraphError", "Network", "QuantizationInfo", "RandomWeights", "Stream", "SubStream", "UnsupportedError",
-    "WeightError", "available_targets",
+    "WeightError", "available_targets", "load",
 ]  # fmt: skip
 __all__ += layers.__all__

@@ -15,14 +15,16 @@ from .padding import Pad
 from .program import Apply, Literal, Operand, Program, apply
 from .reduction import Pool, Reduce
 from .resample import Resample
+from .resize import Resize
 from .tensor_info import FLOAT32, Array, QuantizationInfo, Shape, TensorInfo
+from .transposed_convolution import TransposedConvolution
 from .window import Window
 
 __all__ = [
     "ACTIVATIONS", "FLOAT32", "OPERATIONS", "Apply", "Array", "BatchNormalization", "Broadcast", "Concat",
     "Constant", "Convolution", "Copy", "Elementwise", "Flatten", "FullyConnected", "Fused", "Graph",
     "GraphError", "Input", "Literal", "Node", "Normalize", "Operand", "Output", "Pad", "Permute", "Pool",
-    "Program", "QuantizationInfo", "Reduce", "Resample", "Reshape", "Shape", "Slice", "Softmax", "Split",
-    "Tensor", "TensorInfo", "UnsupportedError", "WeightError", "Window", "activation", "apply", "derive",
-    "evaluate", "evaluate_node", "specialise", "trace",
+    "Program", "QuantizationInfo", "Reduce", "Resample", "Reshape", "Resize", "Shape", "Slice", "Softmax",
+    "Split", "Tensor", "TensorInfo", "TransposedConvolution", "UnsupportedError", "WeightError", "Window",
+    "activation", "apply", "derive", "evaluate", "evaluate_node", "specialise", "trace",
 ]  # fmt: skip

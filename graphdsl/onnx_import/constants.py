@@ -1,0 +1,88 @@
+"""Operators whose results are known at load: constants, and the arithmetic that exporters do on shapes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from graphdsl.nodes import Array, Broadcast, Tensor, TensorInfo
+
+from .table import Builder, converts, known, listed
+
+_ON_CONSTANTS: dict[str, Callable[..., Array]] = {
+    "And": np.logical_and,
+    "Ceil": np.ceil,
+    "Cos": np.cos,
+    "Equal": np.equal,
+    "Floor": np.floor,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Log": np.log,
+    "Not": np.logical_not,
+    "Or": np.logical_or,
+    "Round": np.rint,
+    "Sign": np.sign,
+    "Sin": np.sin,
+    "Where": np.where,
+    "Xor": np.logical_xor,
+}
+
+
+@converts(*_ON_CONSTANTS)
+def fold(build: Builder, *inputs: Tensor) -> Tensor:
+    with np.errstate(all="ignore"):
+        return build.constant(_ON_CONSTANTS[build.operator](*(known(tensor, "data") for tensor in inputs)))
+
+
+@converts("Mod")
+def remainder(build: Builder, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
+    with np.errstate(all="ignore"):
+        return build.constant((np.fmod if fmod else np.mod)(known(a, "data"), known(b, "data")))
+
+
+@converts("Constant")
+def constant(
+    build: Builder,
+    *,
+    value: Array | None = None,
+    value_float: float | None = None,
+    value_floats: Sequence[float] | None = None,
+    value_int: int | None = None,
+    value_ints: Sequence[int] | None = None,
+) -> Tensor:
+    forms = (
+        (value, None),
+        (value_float, "float32"),
+        (value_floats, "float32"),
+        (value_int, "int64"),
+        (value_ints, "int64"),
+    )
+    (tensor,) = (build.constant(given, dtype) for given, dtype in forms if given is not None)
+    return tensor
+
+
+@converts("ConstantOfShape")
+def constant_of_shape(build: Builder, shape: Tensor, *, value: Array | None = None) -> Tensor:
+    element = build.constant(np.float32(0) if value is None else value.reshape(()))
+    return build.add(Broadcast(listed(shape, "a shape")), element)
+
+
+@converts("Shape")
+def shape_of(build: Builder, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return build.constant(x.shape[start:end], np.int64)
+
+
+@converts("Size")
+def size_of(build: Builder, x: Tensor) -> Tensor:
+    return build.constant(x.info.size, np.int64)
+
+
+@converts("Range")
+def arange(build: Builder, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    first, end, step = (known(tensor, "bounds").item() for tensor in (start, limit, delta))
+    info = TensorInfo((max(math.ceil((end - first) / step), 0),), start.dtype)
+    return build.constant(first + np.arange(info.size) * step, info.dtype)

@@ -1,0 +1,37 @@
+"""Matrix products, as fully connected nodes."""
+
+from __future__ import annotations
+
+from graphdsl.nodes import FullyConnected, Operand, Permute, Tensor
+
+from .table import Builder, converts, require
+
+
+@converts("Gemm")
+def gemm(
+    build: Builder,
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1,
+    beta: float = 1,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    x = build.add(Permute((1, 0)), a) if transA else a
+    weights = b if transB else build.add(Permute((1, 0)), b)
+    if alpha == beta == 1 and (c is None or c.shape == weights.shape[:1]):
+        return build.add(FullyConnected(), x, weights, c)
+    product = build.add(FullyConnected(), x, weights)
+    if c is None or beta == 0:
+        return build.compute(Operand(0) * alpha, product)
+    return build.compute(Operand(0) * alpha + Operand(1) * beta, product, c)
+
+
+@converts("MatMul")
+def matmul(build: Builder, a: Tensor, b: Tensor) -> Tensor:
+    require(b.info.rank <= 2, "a stack of matrices on the right")
+    if b.info.rank == 1:
+        return build.reshape(build.add(FullyConnected(), a, build.reshape(b, 1, *b.shape)), *a.shape[:-1])
+    return build.add(FullyConnected(), a, build.add(Permute((1, 0)), b))

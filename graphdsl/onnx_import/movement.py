@@ -1,0 +1,156 @@
+"""Operators that rearrange elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from graphdsl.nodes import Broadcast, Concat, Flatten, GraphError, Pad, Permute, Reshape, Slice, Split, Tensor, checks
+
+from .table import Builder, converts, known, listed, require
+
+Integers: TypeAlias = Tensor | Sequence[int] | None
+
+_MOST_GATHERED_SLICES = 64
+
+
+@converts("Identity")
+def identity(build: Builder, x: Tensor) -> Tensor:
+    return x
+
+
+@converts("Dropout")
+def dropout(
+    build: Builder, x: Tensor, ratio: Tensor | float | None = None, training: Tensor | None = None, *, seed: int = 0
+) -> list[Tensor]:
+    require(not any(listed(training, "the mode")), "training mode")
+    kept = build.constant(1, bool if build.opset >= 10 else x.dtype)
+    return [x, build.add(Broadcast(x.shape), kept)]
+
+
+@converts("Reshape")
+def reshape(build: Builder, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+    return build.add(Reshape(listed(shape, "a shape"), allow_zero=bool(allowzero)), x)
+
+
+@converts("Flatten")
+def flatten(build: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
+    return build.add(Flatten(axis), x)
+
+
+@converts("Squeeze")
+def squeeze(build: Builder, x: Tensor, axes: Integers = None) -> Tensor:
+    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+    dropped = checks.axes(listed(axes, "axes") or ones, x.info.rank)
+    if not set(dropped) <= set(ones):
+        raise GraphError(f"only axes of size 1 can be squeezed, got axes {dropped} of {x.shape}")
+    return build.reshape(x, *(size for axis, size in enumerate(x.shape) if axis not in dropped))
+
+
+@converts("Unsqueeze")
+def unsqueeze(build: Builder, x: Tensor, axes: Integers) -> Tensor:
+    shape, added = list(x.shape), listed(axes, "axes")
+    for axis in sorted(checks.axes(added, len(shape) + len(added))):
+        shape.insert(axis, 1)
+    return build.reshape(x, *shape)
+
+
+@converts("Transpose")
+def transpose(build: Builder, x: Tensor, *, perm: Sequence[int] = ()) -> Tensor:
+    return build.add(Permute(perm or range(x.info.rank)[::-1]), x)
+
+
+@converts("Expand")
+def expand(build: Builder, x: Tensor, shape: Tensor) -> Tensor:
+    return build.add(Broadcast(np.broadcast_shapes(x.shape, tuple(listed(shape, "a shape")))), x)
+
+
+@converts("Tile")
+def tile(build: Builder, x: Tensor, repeats: Tensor) -> Tensor:
+    for axis, (size, count) in enumerate(zip(x.shape, listed(repeats, "repeats"), strict=True)):
+        if count != 1:
+            outer, inner = x.shape[:axis], x.shape[axis + 1 :]
+            copies = build.add(Broadcast((*outer, count, size, *inner)), build.reshape(x, *outer, 1, size, *inner))
+            x = build.reshape(copies, *outer, count * size, *inner)
+    return x
+
+
+@converts("Concat")
+def concat(build: Builder, *parts: Tensor, axis: int) -> Tensor:
+    return build.add(Concat(axis), *parts)
+
+
+@converts("Split")
+def split_axis(
+    build: Builder, x: Tensor, split: Integers = None, *, axis: int = 0, num_outputs: int = 0
+) -> Sequence[Tensor]:
+    length, count = x.shape[checks.axis(axis, x.info.rank)], build.output_count
+    piece = -(-length // count)
+    even = [min(piece, max(length - index * piece, 0)) for index in range(count)]
+    return build.add_all(Split(listed(split, "sizes") or even, axis), x)
+
+
+@converts("Slice")
+def slice_axes(
+    build: Builder, x: Tensor, starts: Integers, ends: Integers, axes: Integers = None, steps: Integers = None
+) -> Tensor:
+    bounds = listed(starts, "starts"), listed(ends, "ends")
+    return build.add(Slice(*bounds, listed(axes, "axes") or None, listed(steps, "steps") or None), x)
+
+
+@converts("Gather")
+def gather(build: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    axis, wanted = checks.axis(axis, x.info.rank), known(indices, "indices")
+    length = x.shape[axis]
+    if np.any((wanted < -length) | (wanted >= length)):
+        raise GraphError(f"indices must lie within axis {axis} of {x.shape}, got {wanted.min()} to {wanted.max()}")
+    if x.value is not None:
+        return build.constant(np.take(x.value, wanted, axis))
+    require(wanted.size <= _MOST_GATHERED_SLICES, f"more than {_MOST_GATHERED_SLICES} indices")
+    bounds = [(index % length, index % length + 1) for index in wanted.ravel().tolist()] or [(0, 0)]
+    parts = [build.add(Slice((start,), (end,), (axis,)), x) for start, end in bounds]
+    joined = build.add(Concat(axis), *parts) if len(parts) > 1 else parts[0]
+    return build.reshape(joined, *x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+
+
+@converts("Pad")
+def pad(
+    build: Builder,
+    x: Tensor,
+    pads: Integers,
+    value: Tensor | float | None = None,
+    axes: Integers = None,
+    *,
+    mode: str = "constant",
+) -> Tensor:
+    require(mode != "wrap", "mode wrap")
+    widths, padded = listed(pads, "pads"), listed(axes, "axes") or range(x.info.rank)
+    if min(widths, default=0) < 0:
+        starts = [max(-width, 0) for width in widths[: len(padded)]]
+        ends = [width if width < 0 else None for width in widths[len(padded) :]]
+        x = build.add(Slice(starts, ends, padded), x)
+    fill = known(value, "a value").item() if isinstance(value, Tensor) else value
+    return build.add(Pad([max(width, 0) for width in widths], fill or 0, mode=mode, axes=padded), x)
+
+
+@converts("DepthToSpace")
+def depth_to_space(build: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, channels, height, width = x.shape
+    depth = channels // blocksize**2
+    if checks.choice("mode", mode, ("DCR", "CRD")) == "DCR":
+        split, order = (blocksize, blocksize, depth), (0, 3, 4, 1, 5, 2)
+    else:
+        split, order = (depth, blocksize, blocksize), (0, 1, 4, 2, 5, 3)
+    blocks = build.add(Permute(order), build.reshape(x, batch, *split, height, width))
+    return build.reshape(blocks, batch, depth, height * blocksize, width * blocksize)
+
+
+@converts("SpaceToDepth")
+def space_to_depth(build: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, channels, height, width = x.shape
+    rows, columns = height // blocksize, width // blocksize
+    order = (0, 3, 5, 1, 2, 4) if checks.choice("mode", mode, ("DCR", "CRD")) == "DCR" else (0, 1, 3, 5, 2, 4)
+    blocks = build.add(Permute(order), build.reshape(x, batch, channels, rows, blocksize, columns, blocksize))
+    return build.reshape(blocks, batch, channels * blocksize**2, rows, columns)

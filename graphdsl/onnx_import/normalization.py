@@ -1,0 +1,100 @@
+"""The normalisations, and softmax."""
+
+from __future__ import annotations
+
+import math
+
+from graphdsl.nodes import BatchNormalization, Normalize, Operand, Pool, Reduce, Softmax, Tensor, apply, checks
+
+from .arithmetic import cast, power
+from .table import Builder, converts, require
+
+
+@converts("BatchNormalization")
+def batch_normalization(
+    build: Builder,
+    x: Tensor,
+    *parameters: Tensor,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> Tensor:
+    require(not training_mode and build.output_count == 1, "training mode")
+    require(spatial, "statistics for each pixel")
+    return build.add(BatchNormalization(epsilon), x, *parameters)
+
+
+@converts("InstanceNormalization", "GroupNormalization")
+def group_normalization(
+    build: Builder,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    *,
+    epsilon: float = 1e-5,
+    num_groups: int = 0,
+    stash_type: int = 1,
+) -> Tensor:
+    batch, channels, *size = x.shape
+    groups = channels if build.operator == "InstanceNormalization" else num_groups
+    rows = build.add(Normalize(-1, epsilon), build.reshape(x, batch, groups, math.prod(x.shape[1:]) // groups))
+    if scale.shape != (channels,):  # before opset 21, each group has one scale and bias
+        scaled = _affine(build, rows, build.reshape(scale, groups, 1), build.reshape(bias, groups, 1))
+        return build.reshape(scaled, *x.shape)
+    scale, bias = (build.reshape(tensor, channels, *[1] * len(size)) for tensor in (scale, bias))
+    return _affine(build, build.reshape(rows, *x.shape), scale, bias)
+
+
+@converts("LayerNormalization")
+def layer_normalization(
+    build: Builder,
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = 1,
+) -> list[Tensor]:
+    rows = _merge_from(build, x, axis)
+    y = _affine(build, build.reshape(build.add(Normalize(-1, epsilon), rows), *x.shape), scale, bias)
+    if build.output_count == 1:
+        return [y]
+    mean = build.add(Reduce("mean", (-1,)), rows)
+    deviation = Operand(0) - Operand(1)
+    variance = build.add(Reduce("mean", (-1,)), build.compute(deviation * deviation, rows, mean))
+    inverse_deviation = build.compute(power(Operand(0) + epsilon, -0.5), variance)
+    kept = mean.shape + (1,) * (x.info.rank - rows.info.rank)
+    return [y, *(cast(build, build.reshape(tensor, *kept), to=stash_type) for tensor in (mean, inverse_deviation))]
+
+
+@converts("LRN")
+def local_response_normalization(
+    build: Builder, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
+) -> Tensor:
+    """The channels become the rows of an image, so that a pool can average their squares."""
+    squares = build.reshape(
+        build.compute(Operand(0) * Operand(0), x), x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])
+    )
+    means = build.add(Pool("avg", (size, 1), padding="same", count_include_pad=True), squares)
+    return build.compute(Operand(0) / power(Operand(1) * alpha + bias, beta), x, build.reshape(means, *x.shape))
+
+
+@converts("Softmax")
+def softmax(build: Builder, x: Tensor, *, axis: int | None = None) -> Tensor:
+    if build.opset >= 13:
+        return build.add(Softmax(-1 if axis is None else axis), x)
+    return build.reshape(build.add(Softmax(), _merge_from(build, x, 1 if axis is None else axis)), *x.shape)
+
+
+def _merge_from(build: Builder, x: Tensor, axis: int) -> Tensor:
+    """`x` with `axis` and those after it as one."""
+    axis = checks.axis(axis, x.info.rank)
+    return build.reshape(x, *x.shape[:axis], math.prod(x.shape[axis:]))
+
+
+def _affine(build: Builder, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return build.compute(Operand(0) * Operand(1), x, scale)
+    return build.compute(apply("multiply_add", Operand(0), Operand(1), Operand(2)), x, scale, bias)

@@ -1,0 +1,87 @@
+"""The table of operators, and what a row of it has to work with."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from graphdsl.nodes import (
+    Array,
+    Constant,
+    Elementwise,
+    Graph,
+    Node,
+    Program,
+    Reshape,
+    Tensor,
+    UnsupportedError,
+    evaluate_node,
+)
+
+Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+"""Takes a `Builder`, the operator's inputs (None where one is omitted) and its attributes as keywords."""
+
+C = TypeVar("C", bound=Converter)
+
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(*operators: str) -> Callable[[C], C]:
+    """A decorator that enters a function in the table."""
+
+    def enter(converter: C) -> C:
+        CONVERTERS.update(dict.fromkeys(operators, converter))
+        return converter
+
+    return enter
+
+
+@dataclass(frozen=True)
+class Builder:
+    """Adds the nodes of one ONNX operator to a graph. A node that reads only constants is computed at once."""
+
+    graph: Graph
+    operator: str
+    name: str
+    opset: int
+    output_count: int
+
+    def add_all(self, node: Node, *inputs: Tensor | None) -> Sequence[Tensor]:
+        node, given = replace(node, name=self.name), [tensor for tensor in inputs if tensor]
+        values = [tensor.value for tensor in given if tensor.value is not None]
+        if len(values) < len(given):
+            return self.graph.add_all(node, *given)
+        return [self.constant(result) for result in evaluate_node(node, [tensor.info for tensor in given], values)]
+
+    def add(self, node: Node, *inputs: Tensor | None) -> Tensor:
+        return self.add_all(node, *inputs)[0]
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+        return self.graph.add(Constant(np.asarray(value, dtype), name=self.name))
+
+    def compute(self, program: Program, *operands: Tensor) -> Tensor:
+        return self.add(Elementwise(program, "wrap"), *operands)
+
+    def reshape(self, x: Tensor, *shape: int) -> Tensor:
+        return x if x.shape == shape else self.add(Reshape(shape, allow_zero=True), x)
+
+
+def known(tensor: Tensor, what: str) -> Array:
+    """The contents of an input that has to be a constant."""
+    require(tensor.value is not None, f"{what} computed at run time")
+    return np.asarray(tensor.value)
+
+
+def listed(given: Tensor | Sequence[Any] | None, what: str) -> list[Any]:
+    """A list that older opsets give as an attribute and newer ones as an input. It is empty if omitted."""
+    return list(known(given, what).ravel().tolist() if isinstance(given, Tensor) else given or ())
+
+
+def require(condition: object, feature: str) -> None:
+    """Refuse a valid use of an operator that has no nodes to stand for it."""
+    if not condition:
+        raise UnsupportedError(feature)
