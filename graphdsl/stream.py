@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from graphdsl.backends import Support, create_backend
-from graphdsl.mutators import DEFAULT_MUTATORS, Mutator
+from graphdsl.mutators import DEFAULT_MUTATORS, Mutator, resolve_mutators
 from graphdsl.nodes import Constant, Graph, GraphError, Input, Node, Output, Shape, Tensor, specialise
 
 from .layers.base import Layer, LayerLike, as_layer
@@ -183,16 +183,22 @@ class Stream:
         *,
         threads: int | None = None,
         precision: str = "float32",
-        mutators: Sequence[Mutator] | None = None,
+        mutators: Sequence[Mutator | str] | None = None,
+        verify: Any = None,
         **options: Any,
     ) -> Network:
-        """Optimise the graph and prepare it for `target`. The stream stays as it is."""
+        """Optimise the graph and prepare it for `target`. The stream stays as it is.
+
+        `mutators` are callables, or names that installed plugins offer. `verify` takes sample inputs (a mapping,
+        an array or a tuple of arrays), on which the reference must give the same answer after every mutator.
+        """
+        chosen = DEFAULT_MUTATORS if mutators is None else resolve_mutators(mutators)
         backend = create_backend(target, threads=threads, precision=precision, **options)
         graph = self.finished_graph()
         if unread := self.weights.unread():
             listed = ", ".join(map(repr, unread[:5])) + (", ..." if len(unread) > 5 else "")
             warnings.warn(f"no layer of {self.name!r} reads {len(unread)} of its weights: {listed}", stacklevel=2)
-        return Network(graph, backend, DEFAULT_MUTATORS if mutators is None else mutators)
+        return Network(graph, backend, chosen, verify)
 
 
 class SubStream(Stream):

@@ -1,7 +1,7 @@
 """Constants computed from other constants, each computed once for as long as anything uses it."""
 
 from collections.abc import Callable, Hashable
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -9,6 +9,10 @@ from .node import Constant, Tensor
 from .tensor_info import Array
 
 _in_use: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
+
+# A key keeps its sources alive, so an unbounded line of them would fill memory, and be freed recursively.
+_generations: WeakKeyDictionary[Constant, int] = WeakKeyDictionary()
+_LAST_GENERATION = 16
 
 
 def derive(transform: Callable[..., Array], *arguments: object) -> Constant:
@@ -24,6 +28,9 @@ def derive(transform: Callable[..., Array], *arguments: object) -> Constant:
     if constant is None:
         with np.errstate(all="ignore"):
             result = transform(*(s.value if isinstance(s, Constant) else s for s in sources))
-        name = next((source.name for source in sources if isinstance(source, Constant)), "")
-        constant = _in_use[key] = Constant(np.asarray(result), name=name)
+        parents = [source for source in sources if isinstance(source, Constant)]
+        constant = Constant(np.asarray(result), name=parents[0].name if parents else "")
+        generation = 1 + max([_generations.get(parent, 0) for parent in parents], default=0)
+        if generation <= _LAST_GENERATION:
+            _in_use[key], _generations[constant] = constant, generation
     return constant

@@ -33,8 +33,17 @@ class Graph(_MultiDiGraph):
     _pred: dict[Node, dict[Node, dict[int, dict[str, int]]]]
     _succ: dict[Node, dict[Node, dict[int, dict[str, int]]]]
 
+    __networkx_cache__: dict[str, Any]  # emptied whenever a node or an edge is added or removed
+
+    @property
+    def revision(self) -> object:
+        """A token that stays the same object until a node or an edge is added or removed."""
+        return self.__networkx_cache__.setdefault("revision", object())
+
     def inputs(self, node: Node) -> tuple[Tensor, ...]:
         """The tensors that `node` reads, in order."""
+        if not self._pred[node]:
+            return ()
         by_index = {
             index: self._node[producer]["outputs"][edge["port"]]
             for producer, edges in self._pred[node].items()
@@ -68,6 +77,11 @@ class Graph(_MultiDiGraph):
 
     def in_order(self) -> list[Node]:
         """Every node after the nodes that it reads: the inputs, then one branch at a time."""
+        if "order" not in self.__networkx_cache__:
+            self.__networkx_cache__["order"] = self._sorted()
+        return list(self.__networkx_cache__["order"])
+
+    def _sorted(self) -> list[Node]:
         finished: dict[Node, None] = dict.fromkeys(node for node in self if isinstance(node, Input))
         started: set[Node] = set()
         pending = [*reversed(self._node), *(n for n in reversed(self._node) if isinstance(n, Output))]
