@@ -20,6 +20,8 @@ class Backend(ABC):
     """Runs graphs on one target. A subclass's constructor takes its further options of `finalize`."""
 
     precisions: ClassVar[Sequence[str]] = ("float32",)
+    queue: Any = None
+    """Where a device's commands go, for callers whose arrays are on that device."""
 
     def __init__(self, target: str, *, threads: int | None = None, precision: str = "float32") -> None:
         self.target = target

@@ -45,6 +45,11 @@ class Network:
         """What the network runs on. For "cpu", this is the instruction set that was chosen."""
         return self.backend.target
 
+    @property
+    def queue(self) -> Any:
+        """The `pyopencl.CommandQueue` that an "opencl" network runs on, and None for other targets."""
+        return self.backend.queue
+
     def __call__(self, *arrays: Any) -> Any:
         """Run on inputs in order of creation. Returns the one output, or a tuple of them."""
         results = self._run(arrays)

@@ -1,0 +1,6 @@
+"""The "opencl" target. Nothing imports pyopencl until a backend is created."""
+
+from .backend import OpenCLBackend
+from .tuner import Tuner
+
+__all__ = ["OpenCLBackend", "Tuner"]

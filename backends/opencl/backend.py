@@ -1,0 +1,73 @@
+"""The OpenCL backend and its options."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import replace
+from typing import Any
+
+from graphdsl.mutators.prologues import fuse_prologues
+from graphdsl.nodes import FLOAT32, Graph, checks
+
+from ..backend import Backend, Executable
+from ..generator import Support
+from ..planner import plan
+from . import convolution, discovery, elementwise, lines, sliding  # noqa: F401 (they register their functions)
+from .kernel import FUNCTIONS, HALF
+from .limits import STYLES
+from .tuner import Tuner
+
+_ALIGNMENT = 256
+
+
+class OpenCLBackend(Backend):
+    precisions = ("float32", "float16")
+
+    def __init__(
+        self,
+        target: str,
+        *,
+        threads: int | None = None,
+        precision: str = "float32",
+        device: object = None,
+        style: str | None = None,
+        tuner: Tuner | str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__(target, threads=threads, precision=precision)
+        checks.choice("style", style, STYLES)
+        self.tuner = tuner if isinstance(tuner, Tuner) else Tuner(None)
+        if tuner is not None and not isinstance(tuner, Tuner):
+            self.tuner.load(tuner)
+        chosen = discovery.choose_device(device)
+
+        from .device import open_device
+
+        self.device = open_device(chosen)
+        self.queue = self.device.queue
+        limits = self.device.limits
+        self.limits = replace(limits, style=style or limits.style, half=precision == "float16")
+
+    @classmethod
+    def targets(cls) -> list[str]:
+        return ["opencl"] if discovery.is_available() else []
+
+    def support(self, graph: Graph) -> list[Support]:
+        return FUNCTIONS.lower(graph, self.limits)[1]
+
+    def compile(self, graph: Graph) -> Executable:
+        from .executable import OpenCLExecutable
+
+        discovery.refuse_forked_child()
+        graph = graph.copy()
+        fuse_prologues(convolution.takes_prologue)(graph)
+        steps = plan(graph, FUNCTIONS, self.limits, _ALIGNMENT, {FLOAT32: HALF} if self.limits.half else {})
+        with self.device.explaining_errors():
+            return OpenCLExecutable(self.device, steps, self.tuner)
+
+    def as_input(self, value: Any) -> Any:
+        arrays = sys.modules.get("pyopencl.array")
+        if arrays and isinstance(value, arrays.Array):
+            self.device.check_array(value)
+            return value
+        return super().as_input(value)

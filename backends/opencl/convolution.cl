@@ -1,0 +1,296 @@
+// Convolution as a matrix product that is never formed: (PIXELS x DEPTH) patches by (DEPTH x FILTERS) weights,
+// for each of GROUPS. Depth runs over a window's taps, and within each over the CHANNELS of the group.
+//
+// A work item sums ROWS pixels by VECTORS vectors of filters, and a tile is DOWN x ACROSS such items.
+// Depth is walked in steps, and can be shared out twice over: among SLICES copies of the tile within a work group,
+// and among SPLITS work groups. With STAGES, operands pass through a ring in local memory; without, each item
+// loads its own. Operands move in 16-byte fragments: four floats, or eight halves for the tensor cores.
+
+#if TENSOR_CORES
+typedef uint4 fragment;
+#define PARTS 4  // fragments of a pixel in one step, each held by another work item
+#define AS_FRAGMENT(value) as_uint4(narrow(value))
+#else
+typedef float4 fragment;
+#define PARTS 1
+#define AS_FRAGMENT(value) (value)
+#endif
+
+#define TILE_PIXELS (DOWN * ROWS)
+#define TILE_FILTERS (ACROSS * VECTORS * LANES)
+#define ALL_STEPS CEIL_DIV(DEPTH, PARTS * LANES)
+#define ROUND_STEPS (STEPS * SLICES)
+#define ROUNDS CEIL_DIV(ALL_STEPS, ROUND_STEPS * SPLITS)
+#define STEPS_OVERRUN (ROUNDS * ROUND_STEPS * SPLITS > ALL_STEPS)
+#define PADDED_FILTERS (CEIL_DIV(FILTERS, 32) * 32)
+
+typedef struct {
+    uint group, split, first_pixel, first_filter, first_step;  // of the work group
+    uint slice, down, across;                                  // of the work item within it
+} Place;
+
+INLINE Place find_place(void) {
+    const uint columns = CEIL_DIV(FILTERS, TILE_FILTERS), rows = CEIL_DIV(PIXELS, TILE_PIXELS);
+    const uint tile = get_group_id(0), item = (uint)get_local_id(0) % (DOWN * ACROSS);
+    Place at;
+    at.first_filter = tile % columns * TILE_FILTERS;
+    at.first_pixel = tile / columns % rows * TILE_PIXELS;
+    at.split = tile / columns / rows % SPLITS;
+    at.group = GROUPS > 1 ? tile / columns / rows / SPLITS : 0;
+    at.first_step = at.split * ROUNDS * ROUND_STEPS;
+    at.slice = SLICES > 1 ? (uint)get_local_id(0) / (DOWN * ACROSS) : 0;
+    // The tensor cores need each warp to be 8 items down and 4 across.
+    at.across = TENSOR_CORES ? item % 4 + item / 32 % CEIL_DIV(ACROSS, 4) * 4 : item % ACROSS;
+    at.down = TENSOR_CORES ? item / 4 % 8 + item / (8 * ACROSS) * 8 : item / ACROSS;
+    return at;
+}
+
+INLINE uint pixel_in_tile(Place at, int row) { return at.down + row * DOWN; }
+INLINE uint filter_in_tile(Place at, int vector) { return (at.across + vector * ACROSS) * LANES; }
+
+// ---- Patches
+
+typedef struct {
+    int image, row, column, channel;
+    bool present;
+} Tap;
+
+INLINE Tap find_tap(uint pixel, uint depth) {
+    if (PIXELS % TILE_PIXELS) pixel = min(pixel, (uint)PIXELS - 1);
+    const uint tap = KERNEL_Y * KERNEL_X > 1 ? depth / CHANNELS : 0;
+    Tap at;
+    at.image = pixel / (OUTPUT_Y * OUTPUT_X);
+    at.row = (int)(pixel / OUTPUT_X % OUTPUT_Y) * STRIDE_Y - PAD_Y + (int)(tap / KERNEL_X) * DILATION_Y;
+    at.column = (int)(pixel % OUTPUT_X) * STRIDE_X - PAD_X + (int)(tap % KERNEL_X) * DILATION_X;
+    at.channel = depth - tap * CHANNELS;
+    at.present = (!(STEPS_OVERRUN || DEPTH % (PARTS * LANES)) | (depth < DEPTH))
+               & (!PADDED | (((uint)at.row < INPUT_Y) & ((uint)at.column < INPUT_X)));
+    return at;
+}
+
+#define PATCH_AT(tap, group) x_at(tap.image, tap.row, tap.column, group, tap.channel)
+
+INLINE fragment patch_fragment(PARAMETERS, uint group, uint pixel, uint depth) {
+#if CHANNELS % LANES
+    Lanes values;
+    UNROLL for (int i = 0; i < LANES; i++) {
+        const Tap at = find_tap(pixel, depth + i);
+        values.each[i] = at.present ? read_x(at.image, at.row, at.column, group, at.channel) : 0;
+    }
+    return AS_FRAGMENT(values.all);
+#else
+    const Tap at = find_tap(pixel, depth);
+    if (!at.present) return (fragment)0;
+    if (PATCHES_ARE_FRAGMENTS) return *(global const fragment *)PATCH_AT(at, group);
+    const lanes values = load_x(at.image, at.row, at.column, group, at.channel);
+    return AS_FRAGMENT(prologue(values, at.image, at.row, at.column, group, at.channel));
+#endif
+}
+
+// ---- Weights: in each step, every block of 32 filters has four quarters of 8 * PARTS fragments.
+
+INLINE uint place_in_step(uint filter, int quarter) {
+    return (filter / 32 * 4 + quarter) * 8 * PARTS + (TENSOR_CORES ? (uint)get_local_id(0) % 32 : filter % 32 / LANES);
+}
+
+INLINE bool has_weights(uint step, uint place) {
+    return (!STEPS_OVERRUN | (step < ALL_STEPS))
+         & ((CEIL_DIV(FILTERS, TILE_FILTERS) * TILE_FILTERS <= PADDED_FILTERS) | (place < PADDED_FILTERS * PARTS));
+}
+
+INLINE fragment weight_fragment(PARAMETERS, uint group, uint step, uint place) {
+    if (!has_weights(step, place)) return (fragment)0;
+#if TENSOR_CORES
+    return *(global const fragment *)weights_at(group, step, place * LANES);
+#else
+    return load_weights(group, step, place * LANES);
+#endif
+}
+
+// ---- One step
+
+typedef struct { fragment patches[ROWS], weights[VECTORS][4]; } Operands;
+
+#if TENSOR_CORES
+
+// The weights are packed in the order that leaves each work item with the sums of eight adjacent filters.
+#define MULTIPLY_QUARTER(quarter, pair, depths)                                                     \
+    {                                                                                               \
+        const uint2 upper = from->patches[r].depths, lower = from->patches[r + 1].depths;           \
+        const float4 both = mma((float4)(sums[r][v].pair, sums[r + 1][v].pair),                     \
+                                (uint4)(upper.x, lower.x, upper.y, lower.y), from->weights[v][quarter].depths); \
+        sums[r][v].pair = both.lo;                                                                  \
+        sums[r + 1][v].pair = both.hi;                                                              \
+    }
+#define MULTIPLY(depths)                             \
+    UNROLL for (int r = 0; r < ROWS; r += 2)         \
+        UNROLL for (int v = 0; v < VECTORS; v++) {   \
+            MULTIPLY_QUARTER(0, s01, depths)         \
+            MULTIPLY_QUARTER(1, s23, depths)         \
+            MULTIPLY_QUARTER(2, s45, depths)         \
+            MULTIPLY_QUARTER(3, s67, depths)         \
+        }
+
+INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) { MULTIPLY(lo) MULTIPLY(hi) }
+
+#else
+
+#define MULTIPLY(k)                                  \
+    UNROLL for (int r = 0; r < ROWS; r++)            \
+        UNROLL for (int v = 0; v < VECTORS; v++)     \
+            sums[r][v] = fma((lanes)from->patches[r].s##k, from->weights[v][k], sums[r][v]);
+
+INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) { MULTIPLY(0) MULTIPLY(1) MULTIPLY(2) MULTIPLY(3) }
+
+#endif
+
+// ---- All the steps
+
+#if STAGES
+
+#define PATCH_PITCH (TILE_PIXELS * PARTS + PATCH_SKEW)
+#define WEIGHT_PITCH (TILE_FILTERS * PARTS)
+
+typedef struct { fragment patches[ROUND_STEPS][PATCH_PITCH], weights[ROUND_STEPS][WEIGHT_PITCH]; } Stage;
+
+INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
+    const uint first_step = at.first_step + round * ROUND_STEPS, item = (uint)get_local_id(0) % GROUP_SIZE;
+
+    const uint width = ROUND_STEPS * PARTS, part = item % width, depth = (first_step * PARTS + part) * LANES;
+    UNROLL for (uint first = 0; first < TILE_PIXELS; first += GROUP_SIZE / width) {
+        const uint pixel = first + item / width;
+        if (pixel >= TILE_PIXELS) break;
+        local fragment *to = &stage->patches[part / PARTS][pixel * PARTS + part % PARTS];
+#if PTX && PATCHES_ARE_FRAGMENTS
+        const Tap tap = find_tap(at.first_pixel + pixel, depth);
+        start_copy(to, PATCH_AT(tap, at.group), tap.present);
+#else
+        *to = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel, depth);
+#endif
+    }
+
+    UNROLL for (uint first = 0; first < ROUND_STEPS * WEIGHT_PITCH; first += GROUP_SIZE) {
+        const uint step = (first + item) / WEIGHT_PITCH, column = (first + item) % WEIGHT_PITCH;
+        if (step >= ROUND_STEPS) break;
+        const uint place = at.first_filter * PARTS + column;
+        local fragment *to = &stage->weights[step][column];
+#if PTX
+        start_copy(to, weights_at(at.group, first_step + step, place * LANES), has_weights(first_step + step, place));
+#else
+        *to = weight_fragment(ARGUMENTS, at.group, first_step + step, place);
+#endif
+    }
+}
+
+INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS], local Stage *ring) {
+    UNROLL for (uint round = 0; round < STAGES - 1; round++) {
+        if (round < ROUNDS) fill(ARGUMENTS, at, ring + round, round);
+        END_COPIES();
+    }
+    _Pragma("unroll 1") for (uint round = 0; round < ROUNDS; round++) {
+        AWAIT_COPIES(STAGES - 2);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const uint ahead = round + STAGES - 1;
+        if (ahead < ROUNDS) fill(ARGUMENTS, at, ring + ahead % STAGES, ahead);
+        END_COPIES();
+
+        local const Stage *stage = ring + round % STAGES;
+        UNROLL for (int s = 0; s < STEPS; s++) {
+            const uint step = at.slice * STEPS + s;
+            Operands operands;
+            UNROLL for (int r = 0; r < ROWS; r++)
+                operands.patches[r] = stage->patches[step][pixel_in_tile(at, r) * PARTS + at.across % PARTS];
+            UNROLL for (int v = 0; v < VECTORS; v++)
+                UNROLL for (int q = 0; q < 4; q++)
+                    operands.weights[v][q] = stage->weights[step][place_in_step(filter_in_tile(at, v), q)];
+            multiply(sums, &operands);
+        }
+    }
+}
+
+#else
+
+INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS]) {
+    _Pragma("unroll 1") for (uint round = 0; round < ROUNDS; round++) {
+        // Every load of the round is issued before any is waited for.
+        Operands operands[STEPS];
+        UNROLL for (int s = 0; s < STEPS; s++) {
+            const uint step = at.first_step + round * ROUND_STEPS + at.slice * STEPS + s;
+            const uint depth = (step * PARTS + at.across % PARTS) * LANES;
+            UNROLL for (int r = 0; r < ROWS; r++)
+                operands[s].patches[r] = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel_in_tile(at, r), depth);
+            UNROLL for (int v = 0; v < VECTORS; v++)
+                UNROLL for (int q = 0; q < 4; q++) {
+                    const uint place = place_in_step(at.first_filter + filter_in_tile(at, v), q);
+                    operands[s].weights[v][q] = weight_fragment(ARGUMENTS, at.group, step, place);
+                }
+        }
+        UNROLL for (int s = 0; s < STEPS; s++) multiply(sums, operands + s);
+    }
+}
+
+#endif
+
+// ---- Results
+
+#define FILTER_VECTORS CEIL_DIV(FILTERS, LANES)
+#define SPLIT_VECTORS (GROUPS * PIXELS * FILTER_VECTORS)
+
+// Places beyond the output repeat its edge, so that no branch stands between the epilogue's loads.
+INLINE lanes finish(PARAMETERS, Place at, lanes sum, uint pixel, uint filter) {
+    if (PIXELS % TILE_PIXELS) pixel = min(pixel, (uint)PIXELS - 1);
+    if (FILTERS % TILE_FILTERS) filter = min(filter, (uint)(FILTER_VECTORS - 1) * LANES);
+    return SPLITS > 1 ? sum : epilogue(sum, pixel, at.group, filter);
+}
+
+INLINE void deliver(PARAMETERS, Place at, lanes result, uint pixel, uint filter) {
+    if ((PIXELS % TILE_PIXELS && pixel >= PIXELS) || (FILTERS % TILE_FILTERS && filter >= FILTERS)) return;
+    if (SPLITS == 1) store_y(result, pixel, at.group, filter);
+    else ((global lanes *)scratch)[at.split * SPLIT_VECTORS + (at.group * PIXELS + pixel) * FILTER_VECTORS + filter / LANES] = result;
+}
+
+#define EACH_SUM(r, v) UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < VECTORS; v++)
+
+KERNEL void convolve(PARAMETERS) {
+#if STAGES || SLICES > 1
+    local lanes memory[CEIL_DIV(LOCAL_BYTES, sizeof(lanes))];  // the ring, and afterwards the slices' sums
+#endif
+    const Place at = find_place();
+    lanes sums[ROWS][VECTORS];
+    EACH_SUM(r, v) sums[r][v] = 0;
+#if STAGES
+    sum_steps(ARGUMENTS, at, sums, (local Stage *)memory);
+#else
+    sum_steps(ARGUMENTS, at, sums);
+#endif
+
+#if SLICES == 1
+    EACH_SUM(r, v)
+        sums[r][v] = finish(ARGUMENTS, at, sums[r][v], at.first_pixel + pixel_in_tile(at, r), at.first_filter + filter_in_tile(at, v));
+    EACH_SUM(r, v)
+        deliver(ARGUMENTS, at, sums[r][v], at.first_pixel + pixel_in_tile(at, r), at.first_filter + filter_in_tile(at, v));
+#else
+    const uint width = TILE_FILTERS / LANES, area = TILE_PIXELS * width;
+    if (STAGES) barrier(CLK_LOCAL_MEM_FENCE);
+    EACH_SUM(r, v) memory[at.slice * area + pixel_in_tile(at, r) * width + filter_in_tile(at, v) / LANES] = sums[r][v];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (uint i = get_local_id(0); i < area; i += GROUP_SIZE) {
+        lanes sum = memory[i];
+        UNROLL for (int slice = 1; slice < SLICES; slice++) sum += memory[slice * area + i];
+        const uint pixel = at.first_pixel + i / width, filter = at.first_filter + i % width * LANES;
+        deliver(ARGUMENTS, at, finish(ARGUMENTS, at, sum, pixel, filter), pixel, filter);
+    }
+#endif
+}
+
+#if SPLITS > 1
+// A second launch rather than atomics, so that the order of the sum is fixed.
+KERNEL void join_splits(PARAMETERS) {
+    const uint i = get_global_id(0);
+    if (i >= SPLIT_VECTORS) return;
+    lanes sum = 0;
+    UNROLL for (int split = 0; split < SPLITS; split++) sum += ((global const lanes *)scratch)[split * SPLIT_VECTORS + i];
+    const uint filter = i % FILTER_VECTORS * LANES, pixel = i / FILTER_VECTORS % PIXELS, group = i / FILTER_VECTORS / PIXELS;
+    store_y(epilogue(sum, pixel, group, filter), pixel, group, filter);
+}
+#endif

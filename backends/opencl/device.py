@@ -1,0 +1,147 @@
+"""An OpenCL device in use: its queue, its memory, and the programs built for it."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pyopencl as cl
+from pyopencl import _cl
+
+from graphdsl.cython_kernels.enqueue import Api, DriverError
+from graphdsl.nodes import Array, Constant, GraphError
+
+from .limits import Limits
+from .programs import Program, ProgramCache
+from .source import define, read_files
+
+_NVIDIA = 0x10DE
+_OUT_OF_MEMORY = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+)
+
+
+def _address_of(name: str) -> int | None:
+    """Where pyopencl's own calls go: to a preloaded library if there is one, or else to the one that it links."""
+    function = getattr(ctypes.CDLL(None), name, None) or getattr(ctypes.CDLL(_cl.__file__), name)
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+API = Api(_address_of)
+
+
+class Device:
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise GraphError("the OpenCL queue must run its commands in order, but this one is out-of-order")
+        self.queue, self.context, self.handle = queue, queue.context, queue.device
+        handle = self.handle
+        self.name = handle.name.strip()
+        self.identity = f"{self.name} | {handle.platform.version.strip()} | {handle.driver_version.strip()}"
+        self.is_nvidia = handle.vendor_id == _NVIDIA
+        self.shares_memory = bool(handle.host_unified_memory)
+        self.largest_buffer = handle.max_mem_alloc_size
+        self._programs = ProgramCache(self.context, handle, self.identity)
+        self._constants: WeakKeyDictionary[Constant, cl.Buffer] = WeakKeyDictionary()
+        # Mali has no local memory of its own, and on Adreno, which also shares the host's, it does not pay.
+        has_fast_local = handle.local_mem_type == cl.device_local_mem_type.LOCAL and not self.shares_memory
+        self.limits = Limits(
+            units=handle.max_compute_units,
+            group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
+            local_bytes=handle.local_mem_size,
+            ptx=self.is_nvidia and self._builds_ptx(),
+            style=None if has_fast_local or self.is_nvidia else "registers",
+        )
+
+    def _builds_ptx(self) -> bool:
+        try:
+            self._programs.build(
+                define({"LANES": 1, "GROUP_SIZE": 32, "PTX": 1, "PROBE": 1}) + read_files("lanes", "ptx")
+            )
+        except cl.Error:
+            return False
+        return True
+
+    def build(self, sources: Iterable[str]) -> dict[str, Program]:
+        """A program for each distinct source. Compilers run without the GIL, so they can run side by side."""
+        distinct = list(dict.fromkeys(sources))
+        with ThreadPoolExecutor(os.cpu_count()) as compilers:
+            return dict(zip(distinct, compilers.map(self._programs.build, distinct), strict=True))
+
+    def allocate(self, nbytes: int, *, mapped: bool = False) -> cl.Buffer:
+        if nbytes > self.largest_buffer:
+            raise GraphError(
+                f"out of device memory: {nbytes:,} bytes are needed in one buffer, "
+                f"and {self.name} allows {self.largest_buffer:,}"
+            )
+        placement = cl.mem_flags.ALLOC_HOST_PTR if mapped and self.shares_memory else 0
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | placement, max(nbytes, 1))
+
+    def constant(self, constant: Constant) -> cl.Buffer:
+        """The one copy on the device, which lasts as long as the constant does."""
+        if (buffer := self._constants.get(constant)) is None:
+            buffer = self.allocate(constant.value.nbytes)
+            self.write(buffer, constant.value)
+            buffer = self._constants.setdefault(constant, buffer)
+        return buffer
+
+    def write(self, buffer: cl.Buffer, array: Array, offset: int = 0) -> None:
+        """Store `array` in row-major order. The caller may change it as soon as this returns."""
+        if array.size and self.shares_memory:
+            with self._mapped(buffer, offset, array, cl.map_flags.WRITE_INVALIDATE_REGION) as memory:
+                memory[...] = array
+        elif array.size:
+            cl.enqueue_copy(self.queue, buffer, np.ascontiguousarray(array), dst_offset=offset)
+
+    def read(self, buffer: cl.Buffer, array: Array, offset: int = 0) -> Array:
+        """Fill a contiguous array, once the commands before have finished."""
+        if array.size and self.shares_memory:
+            with self._mapped(buffer, offset, array, cl.map_flags.READ) as memory:
+                array[...] = memory
+        elif array.size:
+            cl.enqueue_copy(self.queue, array, buffer, src_offset=offset)
+        return array
+
+    @contextmanager
+    def _mapped(self, buffer: cl.Buffer, offset: int, like: Array, flags: int) -> Iterator[Array]:
+        memory, _ = cl.enqueue_map_buffer(self.queue, buffer, flags, offset, (like.size,), like.dtype)
+        try:
+            yield memory.reshape(like.shape)
+        finally:
+            memory.base.release(self.queue)
+
+    def check_array(self, array: Any) -> None:
+        if array.context != self.context:
+            raise GraphError("a pyopencl array must belong to the network's context: create it on `network.queue`")
+        if array.size and not isinstance(array.base_data, cl.MemoryObjectHolder):
+            raise GraphError(f"a pyopencl array must be stored in a buffer, got a {type(array.base_data).__name__}")
+        if any(distance % array.dtype.itemsize for distance in (array.offset, *array.strides)):
+            raise GraphError(f"a pyopencl array must be aligned, got offset {array.offset} and strides {array.strides}")
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        """Most drivers allocate on first use, so any call may be the one that runs out of memory."""
+        try:
+            yield
+        except (cl.Error, DriverError) as error:
+            problem = "out of device memory" if error.code in _OUT_OF_MEMORY else "OpenCL failed"
+            raise GraphError(f"{problem} on {self.name}: {error}") from error
+
+
+def open_device(chosen: cl.Device | cl.CommandQueue) -> Device:
+    return Device(chosen) if isinstance(chosen, cl.CommandQueue) else _shared_device(chosen)
+
+
+@cache
+def _shared_device(handle: cl.Device) -> Device:
+    """Networks on one device share a queue, so that one's results can be another's inputs."""
+    return Device(cl.CommandQueue(cl.Context([handle])))

@@ -1,0 +1,112 @@
+"""Copies, elementwise programs and resampling: a work item for each vector of the output."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphdsl.nodes import Array, Copy, Elementwise, Node, Operand, Program, Resample, Tensor
+
+from ..views import Order, View, coalesce
+from .kernel import (
+    FUNCTIONS,
+    Build,
+    FloatFunction,
+    Grid,
+    Kernel,
+    KernelFunction,
+    attach,
+    ceil_div,
+    table,
+    widest_lanes,
+)
+from .limits import Limits
+from .source import Argument
+
+
+class Strip(NamedTuple):
+    lanes: int
+    group_size: int
+
+
+def _strips(limits: Limits, lanes: int) -> list[Strip]:
+    return [Strip(lanes, size) for size in limits.group_sizes(256, 128, 64)]
+
+
+def _build(entry: str, elements: int, strip: Strip) -> Build:
+    return Build({}, [Grid(entry, ceil_div(elements, strip.lanes * strip.group_size), strip.group_size)])
+
+
+def _lanes_along(axes: Sequence[int], views: Sequence[View]) -> int:
+    """A vector may not straddle the end of any view's innermost loop."""
+    sizes, _ = coalesce(views, axes)
+    return widest_lanes(sizes[-1], views[-1]) if sizes else 1
+
+
+def _kernel(entry: str, sizes: Mapping[str, int], inputs: Sequence[Argument], y: Argument, **rest: Any) -> Kernel:
+    definitions = {entry.upper(): True, "ELEMENTS": y.view.size, **sizes}
+    return Kernel("elementwise", definitions, inputs, y, build=partial(_build, entry, y.view.size), **rest)
+
+
+def program_kernel(limits: Limits, program: Program, inputs: Sequence[View], output: View) -> Kernel:
+    first, *others = views = [view.broadcast(output.shape) for view in inputs]
+    x, y = Argument("x", first, [output.order]), Argument("y", output, [output.order])
+    source, operands = attach("program", program, y, others)
+    variants = _strips(limits, _lanes_along(output.order, [*views, output]))
+    return _kernel("elementwise", {}, [x, *operands], y, variants=variants, programs=source, in_place=output in views)
+
+
+def copy_kernel(limits: Limits, source: View, destination: View) -> Kernel:
+    """Floats move in vectors, and change their storage type on the way if they have to."""
+    if destination.dtype != source.dtype or source.dtype == np.float32:
+        return program_kernel(limits, Operand(0), [source], destination)
+    bits = np.dtype(f"u{source.dtype.itemsize}")
+    x, y = (
+        Argument(name, replace(view, dtype=bits), [destination.order])
+        for name, view in {"x": source, "y": destination}.items()
+    )
+    return _kernel("copy", {}, [x], y, variants=_strips(limits, 1))
+
+
+@FUNCTIONS.register(Copy)
+class CopyFunction(KernelFunction):
+    def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
+        return copy_kernel(self.device, inputs[0], output)
+
+
+@FUNCTIONS.register(Elementwise)
+class ElementwiseFunction(FloatFunction):
+    def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Limits) -> None:
+        super().__init__(node, inputs, outputs, device)
+        self.overwrites = range(len(inputs))
+
+    def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
+        return program_kernel(self.device, self.node.program, inputs, output)
+
+
+@FUNCTIONS.register(Resample)
+class ResampleFunction(FloatFunction):
+    def output_order(self, port: int, inputs: Sequence[View], wanted: View | None) -> Order:
+        return inputs[0].order
+
+    def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
+        axis, order = self.node.axis, output.order
+        outer, inner = order[: order.index(axis)], order[order.index(axis) + 1 :]
+        x, y = (Argument(name, view, [outer, [axis], inner]) for name, view in {"x": inputs[0], "y": output}.items())
+        tables = [table("lower", _lower_taps, self.node), table("weight", _upper_weights, self.node)]
+        sizes = {"POSITIONS": output.shape[axis], "INNER": math.prod(output.shape[a] for a in inner)}
+        lanes = _lanes_along(inner, [inputs[0], output])
+        return _kernel("resample", sizes, [x, *tables], y, variants=_strips(self.device, lanes))
+
+
+def _lower_taps(node: Resample) -> Array:
+    return node.taps()[0].astype(np.uint32)
+
+
+def _upper_weights(node: Resample) -> Array:
+    return node.taps()[2].astype(np.float32)

@@ -1,0 +1,16 @@
+"""Writes a file so that readers see all of the old contents or all of the new."""
+
+import os
+import uuid
+from pathlib import Path
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    path = path.resolve()  # a link stays a link
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        draft.write_bytes(contents)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

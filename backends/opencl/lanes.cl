@@ -1,0 +1,58 @@
+// Opens every program: the vector type that kernels compute in, and the way to and from memory.
+// Arithmetic is always float; half is only a storage format, so no extension is needed.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+#define INLINE static inline __attribute__((always_inline))
+#define KERNEL kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#define UNROLL _Pragma("unroll")
+#define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+
+#if LANES == 1
+#define VECTOR(name) name
+#else
+#define VECTOR(name) JOIN(name, LANES)
+#endif
+
+typedef VECTOR(float) lanes;
+typedef VECTOR(ushort) half_lanes;
+typedef union { lanes all; float each[LANES]; } Lanes;
+
+INLINE lanes widen(half_lanes bits) { return VECTOR(vload_half)(0, (const half *)&bits); }
+
+INLINE half_lanes narrow(lanes value) {
+    half_lanes bits;
+    JOIN(VECTOR(vstore_half), _rte)(value, 0, (half *)&bits);
+    return bits;
+}
+
+INLINE float read_float(global const float *at) { return *at; }
+INLINE float read_half(global const half *at) { return vload_half(0, at); }
+INLINE void write_float(float value, global float *at) { *at = value; }
+INLINE void write_half(float value, global half *at) { vstore_half_rte(value, 0, at); }
+
+// Lanes lie `stride` apart, and only `count` of them exist. `run` elements are known to be adjacent and
+// aligned; it is a constant, like `stride`, so each use compiles to one of the branches.
+#define DEFINE_ACCESS(type, stored, decode, encode)                                           \
+    INLINE lanes load_##type(global const type *at, int stride, int run, int count) {         \
+        if (run >= LANES) return decode(*(global const stored *)at);                          \
+        if (stride == 0) return (lanes)read_##type(at);                                       \
+        Lanes value;                                                                          \
+        UNROLL for (int i = 0; i < LANES; i++)                                                \
+            value.each[i] = i < count ? read_##type(at + i * stride) : 0;                     \
+        return value.all;                                                                     \
+    }                                                                                         \
+    INLINE void store_##type(lanes all, global type *at, int stride, int run, int count) {    \
+        if (run >= LANES) {                                                                   \
+            *(global stored *)at = encode(all);                                               \
+            return;                                                                           \
+        }                                                                                     \
+        const Lanes value = {all};                                                            \
+        UNROLL for (int i = 0; i < LANES; i++)                                                \
+            if (i < count) write_##type(value.each[i], at + i * stride);                      \
+    }
+
+DEFINE_ACCESS(float, lanes, , )
+DEFINE_ACCESS(half, half_lanes, widen, narrow)

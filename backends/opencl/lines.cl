@@ -1,0 +1,90 @@
+// Kernels that summarise lines of LENGTH elements. A work group takes ACROSS vectors of lines, and
+// SLICES work items share each of them.
+
+typedef struct {
+    uint line, slice;
+    bool exists;
+    local lanes *shares;  // one for each slice, SHARE_STEP apart
+} Place;
+
+// Neighbouring work items take neighbouring addresses, whichever way the lines run.
+#define SHARE_STEP (LINES_ARE_CONTIGUOUS ? 1 : ACROSS)
+
+INLINE Place find_place(local lanes *shares) {
+    const uint item = get_local_id(0), slice = item / SHARE_STEP % SLICES;
+    const uint line = ((uint)get_group_id(0) * ACROSS + (LINES_ARE_CONTIGUOUS ? item / SLICES : item % ACROSS)) * LANES;
+    // Spare work items repeat the last line, as they have to reach the barriers.
+    return (Place){min(line, (uint)(LINES - LANES)), slice, line < LINES, shares + item - slice * SHARE_STEP};
+}
+
+#define EACH(position, place) _Pragma("unroll 4") for (uint position = place.slice; position < LENGTH; position += SLICES)
+
+enum { SUM, MAX, MIN };
+
+INLINE lanes neutral(int kind) { return (lanes)(kind == SUM ? 0 : kind == MAX ? -INFINITY : INFINITY); }
+INLINE lanes combine(int kind, lanes a, lanes b) { return kind == SUM ? a + b : kind == MAX ? op_max(a, b) : op_min(a, b); }
+
+// Gives every slice the summary of the whole line. Two rounds, in a fixed order, need only three barriers.
+INLINE lanes over_slices(int kind, lanes share, Place place) {
+#if SLICES > 1
+    const uint leaders = SLICES < 16 ? 1 : SLICES < 256 ? 4 : 16;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    place.shares[place.slice * SHARE_STEP] = share;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (place.slice < leaders) {
+        for (uint i = 1; i < SLICES / leaders; i++)
+            share = combine(kind, share, place.shares[(place.slice + i * leaders) * SHARE_STEP]);
+        place.shares[place.slice * SHARE_STEP] = share;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    share = place.shares[0];
+    for (uint i = 1; i < leaders; i++) share = combine(kind, share, place.shares[i * SHARE_STEP]);
+#endif
+    return share;
+}
+
+#if defined(REDUCE)
+
+KERNEL void reduce(PARAMETERS) {
+    local lanes shares[GROUP_SIZE];
+    const Place at = find_place(shares);
+    lanes summary = neutral(KIND);
+    EACH(i, at) summary = combine(KIND, summary, load_x(i, at.line));
+    summary = over_slices(KIND, summary, at);
+    if (at.exists && at.slice == 0) store_y(epilogue(summary / (float)DIVISOR, 0, at.line), 0, at.line);
+}
+
+#elif defined(SOFTMAX)
+
+KERNEL void softmax(PARAMETERS) {
+    local lanes shares[GROUP_SIZE];
+    const Place at = find_place(shares);
+    lanes largest = neutral(MAX), sum = 0;
+    EACH(i, at) largest = op_max(largest, load_x(i, at.line));
+    largest = over_slices(MAX, largest, at);
+    EACH(i, at) sum += exp(load_x(i, at.line) - largest);
+    sum = over_slices(SUM, sum, at);
+    if (!at.exists) return;
+    EACH(i, at) store_y(epilogue(exp(load_x(i, at.line) - largest) / sum, i, at.line), i, at.line);
+}
+
+#elif defined(NORMALIZE)
+
+KERNEL void normalize_lines(PARAMETERS) {
+    local lanes shares[GROUP_SIZE];
+    const Place at = find_place(shares);
+    // Measuring from the first element keeps the digits that a large mean would cost.
+    const lanes origin = load_x(0, at.line);
+    lanes mean = 0, squares = 0;
+    EACH(i, at) mean += load_x(i, at.line) - origin;
+    mean = over_slices(SUM, mean, at) / (float)LENGTH;
+    EACH(i, at) {
+        const lanes centred = load_x(i, at.line) - origin - mean;
+        squares = fma(centred, centred, squares);
+    }
+    const lanes scale = rsqrt(over_slices(SUM, squares, at) / (float)LENGTH + EPSILON);
+    if (!at.exists) return;
+    EACH(i, at) store_y(epilogue((load_x(i, at.line) - origin - mean) * scale, i, at.line), i, at.line);
+}
+
+#endif

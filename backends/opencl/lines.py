@@ -1,0 +1,120 @@
+"""Reductions, softmax and normalisation: kernels that summarise lines of elements."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+from graphdsl.nodes import Node, Normalize, Reduce, Softmax, Tensor
+
+from ..function import require
+from ..views import View, coalesce
+from .kernel import FUNCTIONS, Build, FloatFunction, Grid, Kernel, attach, ceil_div, widest_lanes
+from .limits import Limits
+from .source import Argument
+
+
+class Team(NamedTuple):
+    """A work group takes `across` vectors of lines, and has `slices` work items for each."""
+
+    lanes: int
+    across: int
+    slices: int
+
+
+def _teams(limits: Limits, lines: int, length: int, lanes: int, contiguous: bool) -> list[Team]:
+    vectors = lines // lanes
+
+    def cost(team: Team) -> float:
+        """In turns of one work item's loop. A unit overlaps about 512 items; part of a cache line costs extra."""
+        size = team.across * team.slices
+        load = ceil_div(ceil_div(vectors, team.across), limits.units) * max(size, 64) / 512
+        adjacent = min(team.slices if contiguous else team.across * lanes, 16)
+        turns = ceil_div(length, team.slices) + math.log2(team.slices)
+        return turns * (1 + load * (1 + 4 / adjacent))
+
+    powers = [2**exponent for exponent in range(11)]
+    teams = [
+        Team(lanes, across, slices)
+        for across in powers
+        for slices in powers
+        if across < 2 * vectors and slices < 2 * length
+        if across * slices <= min(limits.group_size, (limits.local_bytes - 1) // (4 * lanes))
+    ]
+    return sorted(teams, key=cost)
+
+
+class LinesFunction(FloatFunction):
+    fuses = True
+    entry: ClassVar[str]
+
+    def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Limits) -> None:
+        super().__init__(node, inputs, outputs, device)
+        require(not self.fused.prologue, "only convolutions take a prologue")
+
+    def axes(self) -> Sequence[int]:
+        """The input's axes that a line runs along."""
+        return [self.node.axis]
+
+    def definitions(self, length: int) -> Mapping[str, object]:
+        raise NotImplementedError
+
+    def with_input_axes(self, view: View) -> View:
+        """Gives the output, or an operand of the epilogue, an axis for each of the input's."""
+        return view
+
+    def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
+        source, axes = inputs[0], self.axes()
+        along, kept = ([axis for axis in source.order if (axis in axes) is wanted] for wanted in (True, False))
+        x = Argument("x", source, [along, kept])
+        y = Argument("y", self.with_input_axes(output), [along, kept])
+        epilogue, operands = attach("epilogue", self.fused.epilogue, y, inputs[1:], self.with_input_axes)
+
+        length = math.prod(source.shape[axis] for axis in along)
+        lines = source.size // length
+        contiguous = bool(source.shape) and source.order[-1] in axes
+        sizes, _ = coalesce([argument.view for argument in (x, y, *operands)], kept)
+        lanes = widest_lanes(sizes[-1], source) if sizes and not contiguous else 1
+        definitions = {"LINES": lines, "LENGTH": length, "LINES_ARE_CONTIGUOUS": contiguous, **self.definitions(length)}
+        teams = _teams(self.device, lines, length, lanes, contiguous)
+        return Kernel("lines", definitions, [x, *operands], y, teams, partial(self._build, lines), epilogue)
+
+    def _build(self, lines: int, team: Team) -> Build:
+        return Build({}, [Grid(self.entry, ceil_div(lines, team.lanes * team.across), team.across * team.slices)])
+
+
+@FUNCTIONS.register(Reduce)
+class ReduceFunction(LinesFunction):
+    entry = "reduce"
+
+    def axes(self) -> Sequence[int]:
+        return list(self.node.axes)
+
+    def definitions(self, length: int) -> Mapping[str, object]:
+        if self.node.kind == "mean":
+            return {"REDUCE": True, "KIND": "SUM", "DIVISOR": length}
+        return {"REDUCE": True, "KIND": self.node.kind.upper(), "DIVISOR": 1}
+
+    def with_input_axes(self, view: View) -> View:
+        shape = [1 if axis in self.node.axes else size for axis, size in enumerate(self.inputs[0].shape)]
+        restored = view.broadcast(self.outputs[0].shape).reshape(shape)
+        assert restored, "axes of size one can be added to any view"
+        return restored
+
+
+@FUNCTIONS.register(Softmax)
+class SoftmaxFunction(LinesFunction):
+    entry = "softmax"
+
+    def definitions(self, length: int) -> Mapping[str, object]:
+        return {"SOFTMAX": True}
+
+
+@FUNCTIONS.register(Normalize)
+class NormalizeFunction(LinesFunction):
+    entry = "normalize_lines"
+
+    def definitions(self, length: int) -> Mapping[str, object]:
+        return {"NORMALIZE": True, "EPSILON": float(self.node.epsilon)}

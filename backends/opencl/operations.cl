@@ -1,0 +1,25 @@
+// The scalar operations of elementwise programs: one function for each row of nodes/operations.py.
+
+INLINE lanes op_add(lanes a, lanes b) { return a + b; }
+INLINE lanes op_sub(lanes a, lanes b) { return a - b; }
+INLINE lanes op_mul(lanes a, lanes b) { return a * b; }
+INLINE lanes op_div(lanes a, lanes b) { return a / b; }
+
+// Unlike fmax and fmin, these pass a NaN on.
+INLINE lanes op_max(lanes a, lanes b) { return a < b || b != b ? b : a; }
+INLINE lanes op_min(lanes a, lanes b) { return a > b || b != b ? b : a; }
+
+INLINE lanes op_abs(lanes x) { return fabs(x); }
+INLINE lanes op_clamp(lanes x, lanes low, lanes high) { return op_min(op_max(x, low), high); }
+INLINE lanes op_multiply_add(lanes x, lanes scale, lanes shift) { return fma(x, scale, shift); }
+INLINE lanes op_sqrt(lanes x) { return sqrt(x); }
+INLINE lanes op_exp(lanes x) { return exp(x); }
+INLINE lanes op_erf(lanes x) { return erf(x); }
+INLINE lanes op_tanh(lanes x) { return tanh(x); }
+INLINE lanes op_sigmoid(lanes x) { return 1.0f / (1.0f + exp(-x)); }
+INLINE lanes op_softplus(lanes x) { return op_max(x, (lanes)0) + log1p(exp(-fabs(x))); }
+INLINE lanes op_leaky_relu(lanes x, lanes slope) { return x > 0.0f ? x : x * slope; }
+INLINE lanes op_elu(lanes x, lanes alpha) { return x > 0.0f ? x : alpha * expm1(x); }
+INLINE lanes op_silu(lanes x) { return x * op_sigmoid(x); }
+INLINE lanes op_hard_swish(lanes x) { return x * op_clamp((x + 3.0f) * (1.0f / 6), (lanes)0, (lanes)1); }
+INLINE lanes op_gelu(lanes x) { return x * (0.5f * erfc(x * -M_SQRT1_2_F)); }

@@ -1,0 +1,59 @@
+"""Builds programs, and keeps their binaries on disk.
+
+pyopencl's cache is skipped on PoCL and NVIDIA, fails in an unwritable home, and hands the driver whatever
+it finds, although a cut-off binary crashes the process.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+import platformdirs
+import pyopencl as cl
+from pyopencl import _cl
+
+from .files import replace_file
+
+Program: TypeAlias = _cl._Program
+
+_OPTIONS = b"-cl-std=CL1.2 -w"
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GRAPHDSL_CACHE_DIR") or platformdirs.user_cache_dir("graphdsl")) / "opencl"
+
+
+class ProgramCache:
+    """Whatever is wrong with the folder or an entry in it costs a rebuild, and nothing else."""
+
+    def __init__(self, context: cl.Context, device: cl.Device, identity: str) -> None:
+        self._context, self._device, self._identity = context, device, identity
+
+    def build(self, source: str) -> Program:
+        key = hashlib.sha256(b"\0".join([self._identity.encode(), _OPTIONS, source.encode()])).digest()
+        path = cache_folder() / key.hex()
+        with suppress(OSError, cl.Error):
+            entry = path.read_bytes()
+            checksum, binary = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+            if checksum == _checksum(key, binary):
+                return self._compile(Program(self._context, [self._device], [binary]))
+        program = self._compile(Program(self._context, source))
+        with suppress(OSError, cl.Error):
+            devices, binaries = (program.get_info(what) for what in (cl.program_info.DEVICES, cl.program_info.BINARIES))
+            binary = dict(zip(devices, binaries, strict=True))[self._device]
+            replace_file(path, _checksum(key, binary) + binary)
+        return program
+
+    def _compile(self, program: Program) -> Program:
+        # `build` would turn the compiler's chatter into warnings, and write failed sources to files.
+        program._build(_OPTIONS, [self._device])
+        return program
+
+
+def _checksum(key: bytes, binary: bytes) -> bytes:
+    return hashlib.sha256(key + binary).digest()

@@ -1,0 +1,129 @@
+"""Prints the definitions that specialise a `.cl` file: its sizes, the way to each operand, and its programs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from graphdsl.nodes import Apply, Literal, Operand, Program
+
+from ..views import View, coalesce
+
+WIDEST_RUN = 8
+
+_FLOATS = {np.dtype(np.float32): "float", np.dtype(np.float16): "half"}
+_BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A view as a kernel sees it: each of its coordinates walks some of the view's axes, in row-major order.
+
+    The kernel gets `name_at(coordinates)` and, for floats, `read_name`, `load_name` and `store_name`.
+    The last two move a vector, which runs along the last coordinate.
+    """
+
+    name: str
+    view: View
+    coordinates: Sequence[Sequence[int]]
+
+    @property
+    def _last_loop(self) -> tuple[int, int]:
+        sizes, (strides,) = coalesce([self.view], self.coordinates[-1])
+        return (sizes[-1], strides[-1]) if sizes else (1, 0)
+
+    @property
+    def run(self) -> int:
+        """The length of the adjacent, aligned runs that the last coordinate is made of."""
+        size, stride = self._last_loop
+        if stride != 1:
+            return 1
+        others = [s for axes in self.coordinates for s in coalesce([self.view], axes)[1][0]][:-1]
+        return math.gcd(WIDEST_RUN, size, self.view.offset, *others)
+
+    def parameters(self, written: bool, aliased: bool) -> str:
+        element = _FLOATS.get(self.view.dtype) or _BITS[self.view.dtype.itemsize]
+        pointer = f"global {'' if written else 'const '}{element} *{'' if aliased else 'restrict '}"
+        return f"{pointer}{self.name}_buffer, long {self.name}_offset"
+
+    def macros(self) -> Iterator[tuple[str, str]]:
+        name, names = self.name, _coordinate_names(self)
+        listed = ", ".join(names)
+        terms = [term for each, axes in zip(names, self.coordinates, strict=True) for term in self._terms(each, axes)]
+        yield f"{name}_at({listed})", f"({name}_buffer + {name}_offset + ({' + '.join(terms) or 0}))"
+        if element := _FLOATS.get(self.view.dtype):
+            extent = math.prod(self.view.shape[axis] for axis in self.coordinates[-1])
+            place = f"{name}_at({listed}), {self._last_loop[1]}, {self.run}, {extent} - (int)({names[-1]})"
+            yield f"read_{name}({listed})", f"read_{element}({name}_at({listed}))"
+            yield f"load_{name}({listed})", f"load_{element}({place})"
+            yield f"store_{name}(value, {listed})", f"store_{element}(value, {place})"
+
+    def _terms(self, coordinate: str, axes: Sequence[int]) -> Iterator[str]:
+        sizes, (strides,) = coalesce([self.view], axes)
+        for loop, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+            index = f"(uint)({coordinate}) / {math.prod(sizes[loop + 1 :])}u" + (f" % {size}u" if loop else "")
+            if stride:
+                yield f"(int)({index if len(sizes) > 1 else coordinate}) * {stride}"
+
+
+def _coordinate_names(argument: Argument) -> list[str]:
+    return [f"i{index}" for index in range(len(argument.coordinates))]
+
+
+def define(values: Mapping[str, object]) -> str:
+    return "".join(f"#define {name} {_token(value)}\n" for name, value in values.items())
+
+
+def _token(value: object) -> object:
+    if isinstance(value, float):
+        with np.errstate(over="ignore"):
+            single = float(np.float32(value))
+        return {"nan": "NAN", "inf": "INFINITY", "-inf": "(-INFINITY)"}.get(str(single), f"({single.hex()}f)")
+    return int(value) if isinstance(value, bool) else value
+
+
+def print_arguments(inputs: Sequence[Argument], output: Argument, in_place: bool) -> str:
+    """`PARAMETERS` declares a buffer and an offset for each, then the scratch buffer; `ARGUMENTS` passes them on."""
+    arguments = [*inputs, output]
+    parameters = [argument.parameters(argument is output, in_place) for argument in arguments]
+    passed = [f"{argument.name}_buffer, {argument.name}_offset" for argument in arguments]
+    return define(
+        {
+            "PARAMETERS": ", ".join([*parameters, "global float *restrict scratch"]),
+            "ARGUMENTS": ", ".join([*passed, "scratch"]),
+            **{name: text for argument in arguments for name, text in argument.macros()},
+        }
+    )
+
+
+def print_program(name: str, program: Program | None, main: Argument, others: Sequence[Argument]) -> str:
+    """`name(value, coordinates)`, which applies the program to a vector of `main` and those of the `others`."""
+    program = program or Operand(0)
+    values: dict[Program, str] = {}
+    lines = []
+    for index, term in enumerate(program.terms):
+        match term:
+            case Operand(number):
+                values[term] = f"x{number}"
+            case Literal(value):
+                values[term] = f"(lanes){_token(float(value))}"
+            case Apply(operation, arguments):
+                values[term] = f"t{index}"
+                lines.append(
+                    f"    const lanes t{index} = op_{operation}({', '.join(map(values.__getitem__, arguments))});\n"
+                )
+    operands = ", ".join(f"lanes x{number}" for number in range(1 + len(others)))
+    at = ", ".join(_coordinate_names(main))
+    loads = "".join(f", load_{other.name}({at})" for other in others)
+    function = f"INLINE lanes apply_{name}({operands}) {{\n{''.join(lines)}    return {values[program]};\n}}\n"
+    return function + define({f"{name}(value, {at})": f"apply_{name}(value{loads})"})
+
+
+@cache
+def read_files(*stems: str) -> str:
+    return "".join(files(__package__).joinpath(f"{stem}.cl").read_text("utf-8") for stem in stems)

@@ -1,0 +1,85 @@
+"""Any variant that a tuner might pick gives the right answer, at sizes that leave every kind of remainder."""
+
+import numpy as np
+import pytest
+from opencl_support import Forcing, assert_matches_reference, kernels_of, sample, stream_of
+
+from graphdsl import *
+from graphdsl.backends.opencl.tiles import Tile
+
+CHANNELS_FIRST = PermuteLayer((0, 3, 1, 2))
+
+
+def gated(stream):
+    gate = SubStream(stream) << PoolingLayer("avg")
+    return stream << EltwiseLayer(IdentityLayer(), gate, "mul")
+
+
+CONVOLUTIONS = {
+    "residual": stream_of(
+        (2, 40, 9, 7),
+        EltwiseLayer(ConvolutionLayer(40, 3, padding=1, name="a"), IdentityLayer(), "add"),
+        ActivationLayer("relu"),
+    ),
+    "ragged": stream_of((1, 9, 11, 10), ConvolutionLayer(39, (3, 2), stride=2, padding=(1, 2, 0, 1), groups=3, name="a")),
+    "prologue": stream_of((3, 5, 5, 72), CHANNELS_FIRST, LambdaLayer(gated), ConvolutionLayer(100, 1, name="a")),
+}
+
+# Shapes that both the tensor cores and the portable kernel can take.
+TILES = {
+    "registers": Tile(rows=4, vectors=2, down=8, across=4, steps=2, stages=0, slices=1, splits=1),
+    "sliced": Tile(rows=2, vectors=1, down=8, across=8, steps=1, stages=0, slices=4, splits=2),
+    "staged": Tile(rows=4, vectors=2, down=16, across=8, steps=1, stages=3, slices=1, splits=1),
+    "staged-sliced": Tile(rows=2, vectors=1, down=8, across=8, steps=2, stages=2, slices=2, splits=3),
+}
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+@pytest.mark.parametrize("tile", TILES)
+@pytest.mark.parametrize("case", CONVOLUTIONS)
+def test_convolution_tiles(case, tile, precision):
+    tuner = Forcing("convolution", **TILES[tile]._asdict())
+    network = assert_matches_reference(CONVOLUTIONS[case], precision=precision, tuner=tuner)
+    assert TILES[tile] in [compiled.variant for compiled in kernels_of(network)]
+
+
+@pytest.mark.parametrize("style", ["local", "registers"])
+def test_a_style_decides_whether_convolutions_use_local_memory(style):
+    network = assert_matches_reference(CONVOLUTIONS["residual"], style=style)
+    (kernel,) = [compiled.kernel for compiled in kernels_of(network) if compiled.kernel.file == "convolution"]
+    assert {bool(tile.stages or tile.slices > 1) for tile in kernel.variants} == {style == "local"}
+
+
+@pytest.mark.parametrize(("rows", "columns", "precision"), [(1, 4, "float32"), (4, 2, "float16")])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        ConvolutionLayer(8, 5, stride=2, padding=2, groups=8, name="a") << ActivationLayer("silu"),
+        PoolingLayer("max", 3, stride=2, padding=1),
+        PoolingLayer("avg", 3, padding=1),
+    ],
+    ids=["depthwise", "max", "avg"],
+)
+def test_sliding_patches(layer, rows, columns, precision):
+    tuner = Forcing("sliding", rows=rows, columns=columns)
+    assert_matches_reference(stream_of((2, 8, 13, 9), layer), precision=precision, tuner=tuner)
+
+
+@pytest.mark.parametrize(("across", "slices"), [(4, 32), (1, 256), (8, 1)])
+@pytest.mark.parametrize(
+    "layer", [SoftmaxLayer(axis=1), SoftmaxLayer(), PoolingLayer("max")], ids=["strided", "contiguous", "reduce"]
+)
+def test_teams_on_lines(layer, across, slices):
+    assert_matches_reference(stream_of((3, 70, 1, 36), layer), tuner=Forcing("lines", across=across, slices=slices))
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+@pytest.mark.parametrize(
+    "layer",
+    [ActivationLayer("relu6"), PoolingLayer("max", 2), PoolingLayer("max"), ConvolutionLayer(8, 1, name="a") << ActivationLayer("relu")],
+    ids=["clamp", "pool", "reduce", "epilogue"],
+)
+def test_nan_propagates(layer, precision):
+    x = sample((1, 8, 4, 4))
+    x[0, np.arange(4), np.arange(4), np.arange(4)] = np.nan
+    assert_matches_reference(stream_of(x.shape, layer), x, precision=precision)
