@@ -1,0 +1,1 @@
+"""Benchmarks: graphdsl beside other engines, on the same models."""
