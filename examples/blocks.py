@@ -1,6 +1,14 @@
 """Blocks that the example networks share. A block is a function that returns layers."""
 
-from graphdsl import *
+from graphdsl import (
+    BatchNormalizationLayer,
+    ConvolutionLayer,
+    FlattenLayer,
+    FullyConnectedLayer,
+    Layer,
+    OutputLayer,
+    PoolingLayer,
+)
 
 
 def conv_bn(conv: str, norm: str, filters: int, kernel: int, stride: int = 1, groups: int = 1) -> Layer:

@@ -1,6 +1,6 @@
 """MobileNetV2 (Sandler et al., 2018), with the weight names of timm."""
 
-from graphdsl import *
+from graphdsl import ActivationLayer, EltwiseLayer, IdentityLayer, InputLayer, LambdaLayer, Layer, Stream
 from graphdsl.weights import WeightSource
 
 from .blocks import classifier, conv_bn

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from graphdsl import *
+from graphdsl import ActivationLayer, EltwiseLayer, IdentityLayer, InputLayer, LambdaLayer, Layer, PoolingLayer, Stream
 from graphdsl.weights import WeightSource
 
 from .blocks import classifier, conv_bn

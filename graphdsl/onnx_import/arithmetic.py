@@ -28,7 +28,7 @@ def _selu(*, alpha: float = 1.6732632423543772, gamma: float = 1.050700987355480
     return activation("elu", alpha) * gamma
 
 
-_PROGRAMS: dict[str, Callable[..., Program]] = {
+_PROGRAMS: dict[str, Any] = {
     "Abs": lambda: activation("abs"),
     "Add": lambda: _x + _y,
     "Celu": lambda *, alpha=1: apply("elu", _x / alpha, 1) * alpha,

@@ -19,8 +19,8 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    x = build.add(Permute((1, 0)), a) if transA else a
-    weights = b if transB else build.add(Permute((1, 0)), b)
+    x = _transposed(build, a) if transA and a.info.rank > 1 else a
+    weights = b if transB else _transposed(build, b)
     if alpha == beta == 1 and (c is None or c.shape == weights.shape[:1]):
         return build.add(FullyConnected(), x, weights, c)
     product = build.add(FullyConnected(), x, weights)
@@ -34,4 +34,8 @@ def matmul(build: Builder, a: Tensor, b: Tensor) -> Tensor:
     require(b.info.rank <= 2, "a stack of matrices on the right")
     if b.info.rank == 1:
         return build.reshape(build.add(FullyConnected(), a, build.reshape(b, 1, *b.shape)), *a.shape[:-1])
-    return build.add(FullyConnected(), a, build.add(Permute((1, 0)), b))
+    return build.add(FullyConnected(), a, _transposed(build, b))
+
+
+def _transposed(build: Builder, matrices: Tensor) -> Tensor:
+    return build.add(Permute((*range(matrices.info.rank - 2), -1, -2)), matrices)

@@ -152,7 +152,7 @@ def _input_shape(value: onnx.ValueInfoProto, given: Sequence[int] | None) -> Sha
                 f"input {value.name!r} has free dimensions, {declared if has_rank else 'of any rank'}: "
                 f"give its shape with shapes={{{value.name!r}: (...)}}"
             )
-        return declared
+        given = tuple(map(int, declared))
     shape = checks.integers(f"the shape of {value.name!r}", given, minimum=0)
     differs = any(isinstance(fixed, int) and fixed != size for fixed, size in zip(declared, shape, strict=False))
     if has_rank and (differs or len(shape) != len(declared)):

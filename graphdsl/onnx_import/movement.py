@@ -7,7 +7,20 @@ from typing import TypeAlias
 
 import numpy as np
 
-from graphdsl.nodes import Broadcast, Concat, Flatten, GraphError, Pad, Permute, Reshape, Slice, Split, Tensor, checks
+from graphdsl.nodes import (
+    Broadcast,
+    Concat,
+    Flatten,
+    GraphError,
+    Node,
+    Pad,
+    Permute,
+    Reshape,
+    Slice,
+    Split,
+    Tensor,
+    checks,
+)
 
 from .table import Builder, converts, known, listed, require
 
@@ -127,12 +140,16 @@ def pad(
 ) -> Tensor:
     require(mode != "wrap", "mode wrap")
     widths, padded = listed(pads, "pads"), listed(axes, "axes") or range(x.info.rank)
+    fill = known(value, "a value").item() if isinstance(value, Tensor) else value
+    steps: list[Node] = [Pad([max(width, 0) for width in widths], fill or 0, mode=mode, axes=padded)]
     if min(widths, default=0) < 0:
         starts = [max(-width, 0) for width in widths[: len(padded)]]
         ends = [width if width < 0 else None for width in widths[len(padded) :]]
-        x = build.add(Slice(starts, ends, padded), x)
-    fill = known(value, "a value").item() if isinstance(value, Tensor) else value
-    return build.add(Pad([max(width, 0) for width in widths], fill or 0, mode=mode, axes=padded), x)
+        # A cut may reach into a constant border, but the other modes copy from what the cut leaves.
+        steps.insert(1 if mode == "constant" else 0, Slice(starts, ends, padded))
+    for step in steps:
+        x = build.add(step, x)
+    return x
 
 
 @converts("DepthToSpace")

@@ -74,6 +74,7 @@ def local_response_normalization(
     build: Builder, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
 ) -> Tensor:
     """The channels become the rows of an image, so that a pool can average their squares."""
+    require(x.dtype != "float16", "float16 data, whose squares can overflow")
     squares = build.reshape(
         build.compute(Operand(0) * Operand(0), x), x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])
     )

@@ -1,0 +1,188 @@
+"""What `load` does with its options, and with files that are wrong."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from graphdsl import *
+
+X = np.array([[1, -2]], np.float32)
+
+
+@pytest.fixture
+def matmul(write_model):
+    return write_model("y = MatMul (x, w)", {"x": X}, {"w": [[1.0, 2], [3, 4]]})
+
+
+def edit(path, change):
+    model = onnx.load(path, load_external_data=False)
+    change(model)
+    path.write_bytes(model.SerializeToString())
+
+
+def move_weights_out(path, **entries):
+    """Leaves the first weight in weights.bin, after eight other bytes."""
+
+    def change(model):
+        weight = model.graph.initializer[0]
+        path.with_name("weights.bin").write_bytes(bytes(8) + weight.raw_data)
+        weight.ClearField("raw_data")
+        weight.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in ({"location": "weights.bin", "offset": 8} | entries).items():
+            weight.external_data.add(key=key, value=str(value))
+
+    edit(path, change)
+
+
+def test_importing_graphdsl_leaves_out_the_optional_packages():
+    code = "import sys, graphdsl; print(*{'onnx', 'pyopencl'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_a_loaded_model_can_be_extended_at_both_ends(matmul):
+    stream = Stream() << InputLayer((1, 2)) << ActivationLayer("abs") << load(matmul)
+    stream << EltwiseLayer(IdentityLayer(), 1, "add") << OutputLayer(name="more")
+    results = stream.finalize().run({"input": X})
+    assert {name: value.tolist() for name, value in results.items()} == {"y": [[7, 10]], "more": [[8, 11]]}
+
+
+def test_inputs_and_outputs_keep_the_order_of_the_file(write_model):
+    path = write_model("p = Sub (a, b)  q = Identity (a)", {"b": X, "a": X}, outputs=["q", "p", "b"])
+    results = load(path).finalize()(X, 3 * X)
+    np.testing.assert_array_equal(results, [3 * X, 2 * X, X])
+
+
+def test_operators_may_come_in_any_order(write_model):
+    assert load(write_model("y = Neg (p)  p = Relu (x)", {"x": X})).finalize()(X).tolist() == [[-1, 0]]
+
+
+def test_local_functions_are_inlined(write_model):
+    def define(model):
+        function = '<domain: "mine", opset_import: ["": 19]> Twice (a) => (b) { b = Add (a, a) }'
+        model.functions.append(onnx.parser.parse_function(function))
+        model.opset_import.add(domain="mine", version=1)
+
+    edit(path := write_model("y = mine.Twice (x)", {"x": X}), define)
+    assert load(path).finalize()(X).tolist() == [[2, -4]]
+
+
+@pytest.mark.parametrize("declared", [("batch", 2), (None, 2), (-1, 2), None])
+def test_free_dimensions_need_shapes(write_model, declared):
+    path = write_model("y = Relu (x)", {"x": declared})
+    with pytest.raises(GraphError, match=r"'x' has free dimensions.*shapes="):
+        load(path)
+    assert load(path, shapes={"x": (5, 2)}).shape == (5, 2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shapes": {"x": (1, 3)}}, r"must have shape \(1, 2\), got \(1, 3\)"),
+        ({"shapes": {"x": (1, 2, 1)}}, r"must have shape \(1, 2\)"),
+        ({"shapes": {"x": (1.5, 2)}}, "must be an integer"),
+        ({"shapes": {"z": (1, 2)}}, r"\['z'\], but the inputs are \['x'\]"),
+        ({"shapes": (1, 2)}, "must map input names"),
+        ({"outputs": ["yy"]}, r"no tensor is called 'yy'; the nearest names are \['y'"),
+        ({"outputs": "y"}, "must be a list"),
+        ({"outputs": []}, "must be a list"),
+    ],
+)
+def test_wrong_options(matmul, options, message):
+    with pytest.raises(GraphError, match=message):
+        load(matmul, **options)
+
+
+def test_every_unsupported_operator_is_listed_and_can_be_cut_off(write_model):
+    nodes = """
+        a = Relu (x)  b = NonZero (a)  c = mine.Relu (b)  d = Pad <mode = "wrap"> (a, pads)
+        e = Tanh <novel = 1> (a)  y = Sum (c, d, e, z)
+    """
+    path = write_model(nodes, {"x": X, "z": X}, {"pads": [0, 1, 0, 1]})
+    with pytest.raises(UnsupportedError, match=r"NonZero, Pad \(mode wrap\), Tanh \(the attribute novel\), mine.Relu$"):
+        load(path)
+    assert load(path, outputs=["a"]).finalize().run({"x": X})["a"].tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("p = Add (x, y)  y = Relu (p)", "cycle"),
+        ("y = Add (x, absent)", "no tensor is called 'absent'"),
+        ("y = Add (x)", "Add 'y'"),
+        ("y = Concat (x, x)", "Concat 'y'.*axis"),
+        ("y = MatMul (x, x)", "MatMul 'y': weights must have shape"),
+        ("y = Conv (x, x)", "Conv 'y': expected a batch axis"),
+        ("y = Gather (x, huge)", "Gather 'y': indices must lie within"),
+        ("y = ConstantOfShape (huge)", "at most"),
+    ],
+)
+def test_malformed_graphs(write_model, nodes, message):
+    with pytest.raises(GraphError, match=message):
+        load(write_model(nodes, {"x": X}, {"huge": [2**40]}))
+
+
+@pytest.mark.parametrize("opset", [6, 1000])
+def test_opsets_out_of_range(write_model, opset):
+    with pytest.raises(UnsupportedError, match=f"got {opset}"):
+        load(write_model("y = Relu (x)", {"x": X}, opset=opset))
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "Git LFS pointer"),
+        (b"<!DOCTYPE html>", "not an ONNX model"),
+    ],
+)
+def test_files_that_hold_no_model(matmul, contents, message):
+    matmul.write_bytes(contents)
+    with pytest.raises(GraphError, match=message):
+        load(matmul)
+
+
+def test_a_file_cut_off_anywhere(matmul):
+    whole = matmul.read_bytes()
+    for length in range(1, len(whole)):
+        matmul.write_bytes(whole[:length])
+        with pytest.raises(GraphError, match="cut off"):
+            load(matmul)
+
+
+def test_paths_that_are_no_file(tmp_path):
+    for path, message in (tmp_path / "absent.onnx", "absent.onnx"), (tmp_path, "cannot be read"), (3, "got a int"):
+        with pytest.raises(GraphError, match=message):
+            load(path)
+
+
+def test_a_declared_size_beyond_the_data(matmul):
+    edit(matmul, lambda model: model.graph.initializer[0].dims.append(2**28))
+    with pytest.raises(GraphError, match=r"cannot read 'w', declared as float32\[2, 2, 268435456\]"):
+        load(matmul)
+
+
+def test_external_data_behind_the_links_of_a_download_cache(matmul, tmp_path):
+    move_weights_out(matmul)
+    (snapshot := tmp_path / "snapshot").mkdir()
+    for name, blob in ("model.onnx", "1f3a"), ("weights.bin", "9c2e"):
+        (snapshot / name).symlink_to((tmp_path / name).rename(tmp_path / blob))
+    assert load(snapshot / "model.onnx").finalize()(abs(X)).tolist() == [[7, 10]]
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"location": "{folder}/weights.bin"}, "must lie in the model's folder"),
+        ({"location": "../{folder.name}/weights.bin"}, "must lie in the model's folder"),
+        ({"location": "absent.bin"}, "absent.bin is missing"),
+        ({"offset": "12"}, "cut off"),
+        ({"length": "12"}, "must be 16 bytes long"),
+    ],
+)
+def test_external_data_that_is_refused(matmul, entries, message):
+    move_weights_out(matmul, **{key: value.format(folder=matmul.parent) for key, value in entries.items()})
+    with pytest.raises(GraphError, match=message):
+        load(matmul)

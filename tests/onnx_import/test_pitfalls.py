@@ -1,0 +1,152 @@
+"""Mistakes that inference libraries have shipped, each cut down to a model with a known answer."""
+
+import numpy as np
+import pytest
+
+import graphdsl
+
+LOWEST, HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+PAIR_POOL = "MaxPool <kernel_shape = [1, 2], strides = [1, 2]>"
+OVERHANGING = "kernel_shape = [1, 3], strides = [1, 2], pads = [0, 1, 0, 1], ceil_mode = 1"
+NORM = {"scale": [3.0], "bias": [1.0], "mean": [2.0], "variance": [3.0]}
+
+
+def floats(values, *shape):
+    return np.array(values, np.float32).reshape(shape or np.shape(values))
+
+
+def row(*values):
+    return floats(values, 1, 1, 1, -1)
+
+
+@pytest.fixture
+def expect(write_model, run_everywhere):
+    def check(nodes, x, expected, opset=19, **constants):
+        expected = expected if isinstance(expected, dict) else {"y": expected}
+        x.flags.writeable, original = False, x.copy()
+        for results in run_everywhere(write_model(nodes, {"x": x}, constants, list(expected), opset), {"x": x}):
+            assert list(results) == list(expected)
+            for name, values in expected.items():
+                np.testing.assert_allclose(results[name], floats(values), rtol=0, atol=1e-4, strict=True)
+        np.testing.assert_array_equal(x, original)
+
+    return check
+
+
+def test_zero_padding_counts_toward_a_maximum(expect):
+    expect(f"p = Pad (x, pads)  y = {PAIR_POOL} (p)", row(-1, -2, -3, -4), row(0, -2, 0), pads=[0, 0, 0, 1, 0, 0, 0, 1])
+
+
+def test_a_full_size_constant_is_not_a_bias(expect):
+    nodes, shape = "p = Conv <group = 2> (x, w)  y = Add (p, c)", (1, 4, 1, 2)
+    w, c = floats([1, 1, 1, -1, 2, 0, 0, 2], 4, 2, 1, 1), floats(range(10, 90, 10), *shape)
+    expect(nodes, floats(range(1, 9), *shape), floats([14, 26, 28, 38, 60, 72, 84, 96], *shape), w=w, c=c)
+
+
+def test_a_full_size_constant_after_groups_that_fill_no_vector(expect):
+    random = np.random.default_rng(0)
+    x, c, w = (floats(random.random(shape)) for shape in [(1, 34, 3, 5), (1, 34, 3, 5), (34, 17, 1, 1)])
+    product = (w.reshape(2, 17, 17) @ x.reshape(2, 17, 15)).reshape(x.shape)
+    expect("p = Conv <group = 2> (x, w)  y = Add (p, c)", x, product + c, w=w, c=c)
+
+
+def test_a_scale_applies_to_the_columns_of_a_square_weight(expect):
+    nodes = "p = MatMul (x, w)  q = Add (p, b)  y = Mul (q, s)"
+    expect(nodes, floats([[1, 2]]), [[80, 1100]], w=[[1.0, 2], [3, 4]], b=[1.0, 1], s=[10.0, 100])
+
+
+def test_a_clip_from_zero_keeps_its_upper_bound(expect):
+    nodes = "p = MatMul (x, w)  q = Add (p, b)  y = Clip (q, low, high)"
+    expect(nodes, floats([[1, 2]]), [[3.5, 6, 0]], w=[[1.0, 4, -3]] * 2, b=[0.5, 0, 1], low=0.0, high=6.0)
+
+
+@pytest.mark.parametrize(
+    ("producer", "expected"),
+    [
+        (f"{PAIR_POOL} (x)", row(-2, 6)),
+        (f"{PAIR_POOL.replace('Max', 'Average')} (x)", row(-3, 4)),
+        ("Conv <strides = [1, 2]> (x, w)", row(-6, 8)),
+    ],
+)
+def test_the_value_before_an_activation_has_a_second_reader(expect, producer, expected):
+    expect(f"p = {producer}  r = Relu (p)  y = Add (p, r)", row(-4, -2, 1, 3), expected, w=row(1, 1))
+
+
+def test_two_casts_do_not_cancel(expect):
+    expect("i = Cast <to = 6> (x)  y = Cast <to = 1> (i)", floats([-1.7, -0.2, 0.9, 2.5]), [-1, 0, 0, 2])
+
+
+def test_feeding_a_frozen_default_is_refused_by_name(write_model):
+    x = floats([1, 2])
+    path = write_model("p = Mul (k, two)  y = Add (x, p)", {"x": x, "k": x}, {"k": [1.0, 1], "two": 2.0})
+    network = graphdsl.load(path).finalize()
+    assert network(x).tolist() == [3, 4]
+    with pytest.raises(graphdsl.GraphError, match="'k'"):
+        network.run({"x": x, "k": x})
+
+
+@pytest.mark.parametrize("outputs", [["y"], ["y", "n"]])
+def test_outputs_survive_fusion(expect, outputs):
+    nodes = "c = Conv (x, w)  n = BatchNormalization <epsilon = 1.0> (c, scale, bias, mean, variance)  y = Relu (n)"
+    values = {"y": row(0, 0, 1, 4), "n": row(-5, -2, 1, 4)}
+    expect(nodes, row(-1, 0, 1, 2), {name: values[name] for name in outputs}, w=row(2), **NORM)
+
+
+def test_the_first_layer_leaves_the_input_alone(expect):
+    nodes = "y = BatchNormalization <epsilon = 1.0> (x, scale, bias, mean, variance)"
+    expect(nodes, row(-2, 0, 2, 4), row(-5, -2, 1, 4), **NORM)
+
+
+@pytest.mark.parametrize(
+    ("opset", "shape", "expected"),
+    [
+        (11, (1, 2, 1, 2), [0.1, 0.2, 0.3, 0.4]),
+        (13, (1, 2, 1, 2), [1 / 4, 1 / 3, 3 / 4, 2 / 3]),
+        (11, (1, 4, 1, 1), [0.1, 0.2, 0.3, 0.4]),
+    ],
+)
+def test_softmax_follows_the_opset(expect, opset, shape, expected):
+    expect("y = Softmax <axis = 1> (x)", np.log(floats([1, 2, 3, 4], *shape)), floats(expected, *shape), opset)
+
+
+@pytest.mark.parametrize(("include_pad", "expected"), [(1, row(1, 3, 5, 3)), (0, row(1.5, 3, 5, 6))])
+def test_the_overhang_of_a_last_window_never_counts(expect, include_pad, expected):
+    expect(f"y = AveragePool <{OVERHANGING}, count_include_pad = {include_pad}> (x)", row(*range(1, 7)), expected)
+
+
+def test_four_independent_pads(expect):
+    x = floats(range(1, 5), 1, 1, 2, 2)
+    expect("y = Conv <pads = [1, 2, 0, 0]> (x, w)", x, [[[[0, 1, 3], [0, 4, 10]]]], w=np.ones((1, 1, 2, 2)))
+
+
+@pytest.mark.parametrize("channels", [4, 37])
+def test_a_dilated_depthwise_kernel(expect, channels):
+    nodes, taps = f"y = Conv <group = {channels}, dilations = [2, 2], pads = [2, 2, 2, 2]> (x, w)", [2, 2, 3, 2, 2]
+    x = np.ones((1, channels, 5, 5), np.float32)
+    expect(nodes, x, x * np.outer(taps, taps), w=np.ones((channels, 1, 3, 3)))
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "step", "expected"), [(-1, LOWEST, -1, [4, 3, 2, 1, 0]), (4, 0, -3, [4, 1]), (-1, HIGHEST, -1, [])]
+)
+def test_slicing_backwards(expect, start, end, step, expected):
+    nodes = "y = Slice (x, starts, ends, axes, steps)"
+    expect(nodes, floats(range(5)), expected, starts=[start], ends=[end], axes=[0], steps=[step])
+
+
+@pytest.mark.parametrize(
+    ("coordinates", "expected"),
+    [("align_corners", [0, 5, 10, 15, 20]), ("asymmetric", [0, 6, 12, 18, 20]), ("half_pixel", [0, 4, 10, 16, 20])],
+)
+def test_resize_modes_differ(expect, coordinates, expected):
+    nodes = f'y = Resize <mode = "linear", coordinate_transformation_mode = "{coordinates}"> (x, , , sizes)'
+    expect(nodes, row(0, 10, 20), row(*expected), sizes=[1, 1, 1, 5])
+
+
+def test_a_sum_of_nothing(expect):
+    expect("y = ReduceSum (x, axes)", floats([[], []]), [[0], [0]], axes=[1])
+
+
+def test_softmax_far_from_zero(expect):
+    x = floats([[1000, 1001, 1002], [-1002, -1001, -1000], [0, -200, -np.inf]])
+    expect("y = Softmax (x)", x, [[0.0900, 0.2447, 0.6652], [0.0900, 0.2447, 0.6652], [1, 0, 0]])
