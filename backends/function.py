@@ -21,6 +21,8 @@ class Function:
     fuses = False
     overwrites: Sequence[int] = ()
     """The inputs whose memory the output may take over, if nothing else needs it."""
+    wanted: View | None = None
+    """Where a reader would like to find the first output. The planner sets it before it asks anything."""
 
     def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Any) -> None:
         self.fused = Fused.of(node)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from graphdsl.nodes import (
     Broadcast,
@@ -27,6 +29,8 @@ from .function import Function
 from .generator import FunctionGenerator
 from .views import CHANNELS_LAST, Buffer, Order, Storage, View, row_major
 
+StorageTypes: TypeAlias = Mapping[np.dtype[Any], np.dtype[Any]]
+
 
 @dataclass(frozen=True)
 class Step:
@@ -47,12 +51,17 @@ class Plan:
     arena_bytes: int
 
 
-def plan(graph: Graph, generator: FunctionGenerator, device: Any, alignment: int) -> Plan:
-    """Lower a copy of a specialised graph, and place its tensors. Buffers start at multiples of `alignment`."""
+def plan(
+    graph: Graph, generator: FunctionGenerator, device: Any, alignment: int, stored_as: StorageTypes | None = None
+) -> Plan:
+    """Lower a copy of a specialised graph, and place its tensors. Buffers start at multiples of `alignment`.
+
+    `stored_as` maps a type to the one that the arena holds it in. Functions, Copy too, then have to convert.
+    """
     graph = graph.copy()
     graph.prune()
     functions, _ = generator.lower(graph, device)
-    steps = _Placement(graph, functions, generator, device).steps
+    steps = _Placement(graph, functions, generator, device, stored_as or {}).steps
     used = [[view.buffer for view in (*step.inputs, *step.outputs)] for step in steps]
     inputs, outputs = ([t.info for t in ends.values()] for ends in (graph.input_tensors, graph.output_tensors))
     return Plan(steps, inputs, outputs, lay_out(used, alignment))
@@ -62,9 +71,14 @@ class _Placement:
     """One walk through the graph, in the order in which it will run."""
 
     def __init__(
-        self, graph: Graph, functions: dict[Node, Function], generator: FunctionGenerator, device: Any
+        self,
+        graph: Graph,
+        functions: dict[Node, Function],
+        generator: FunctionGenerator,
+        device: Any,
+        stored_as: StorageTypes,
     ) -> None:
-        self.graph, self.generator, self.device = graph, generator, device
+        self.graph, self.generator, self.device, self.stored_as = graph, generator, device, stored_as
         self.steps: list[Step] = []
         self.views: dict[Tensor, View] = {}
         self.copies: dict[tuple[Tensor, Order], View] = {}
@@ -132,10 +146,10 @@ class _Placement:
 
     def _reshape_by_copy(self, node: Reshape, source: View) -> View:
         (output,) = self.graph.outputs(node)
-        candidates = [self.wanted.get(output), _dense(output.info, None)]
+        candidates = [self.wanted.get(output), self._in_arena(output.info, None)]
         if output.info.rank == 4:
             # Images whose channels were innermost keep them there, as after a channel shuffle.
-            images = _dense(output.info, CHANNELS_LAST)
+            images = self._in_arena(output.info, CHANNELS_LAST)
             before = images.reshape(source.shape)
             if before and before.strides[source.order[-1]] < output.shape[1]:
                 candidates.insert(1, images)
@@ -159,12 +173,13 @@ class _Placement:
         while tensor not in self.wanted and (outer := self._concat_reading(tensor)):
             nested.append((tensor, *outer[1:]))
             tensor = outer[0]
-        view = self.wanted.setdefault(tensor, _dense(tensor.info, order))
+        view = self.wanted.setdefault(tensor, self._in_arena(tensor.info, order))
         for inner, axis, start in reversed(nested):
             view = self.wanted[inner] = view.narrow(axis, start, inner.shape[axis])
         return view
 
     def _compute(self, node: Node, function: Function) -> list[View]:
+        function.wanted = self.wanted.get(self.graph.outputs(node)[0])
         inputs = [self._readable(function, index, tensor) for index, tensor in enumerate(self.graph.inputs(node))]
         outputs = [self._place(node, function, tensor, inputs) for tensor in self.graph.outputs(node)]
         if any(view.size for view in outputs):
@@ -177,7 +192,7 @@ class _Placement:
             return view
         order = function.input_order(index, view)
         if (tensor, order) not in self.copies:
-            copy = self.copies[tensor, order] = _dense(tensor.info, order)
+            copy = self.copies[tensor, order] = self._in_arena(tensor.info, order)
             self._copy(tensor.node, view, copy)
             self._keep(copy, tensor)
         return self.copies[tensor, order]
@@ -191,10 +206,16 @@ class _Placement:
             wanted = self._concat_view(whole, order).narrow(axis, start, tensor.shape[axis])
         finished = (inputs[index] for index in function.overwrites if self._is_spare(node, inputs[index], inputs))
         for view in filter(None, (wanted, *finished)):
-            fits = view.shape == tensor.shape and view.dtype == tensor.dtype
+            fits = view.shape == tensor.shape and view.dtype in (
+                tensor.dtype,
+                self.stored_as.get(tensor.dtype, tensor.dtype),
+            )
             if fits and view.follows(order) and function.writes(view) and self._is_safe(function, view, inputs):
                 return view
-        return _dense(tensor.info, order)
+        return self._in_arena(tensor.info, order)
+
+    def _in_arena(self, info: TensorInfo, order: Order | None) -> View:
+        return _dense(TensorInfo(info.shape, self.stored_as.get(info.dtype, info.dtype)), order)
 
     def _is_spare(self, node: Node, view: View, inputs: Sequence[View]) -> bool:
         """Whether only this node still reads the buffer, and only through this view."""

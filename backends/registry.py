@@ -9,6 +9,8 @@ from graphdsl.nodes import GraphError, UnsupportedError
 from .backend import Backend
 
 _BUILT_IN = {
+    **dict.fromkeys(("cpu", "avx512", "avx2", "neon", "generic"), "graphdsl.backends.cpu:CpuBackend"),
+    "opencl": "graphdsl.backends.opencl:OpenCLBackend",
     "reference": "graphdsl.backends.reference:ReferenceBackend",
 }
 

@@ -62,12 +62,18 @@ class Convolution(Node):
         return images if bias is None else images + bias[:, None, None]
 
     def expand(self, graph: Graph, x: Tensor, *parameters: Tensor) -> Tensor | None:
-        """One convolution for each group."""
+        """One convolution for each group; with a depth multiplier, a depthwise one over repeated channels."""
         if self.groups == 1:
             return None
-        images = graph.add_all(Split(self.groups, axis=1, name=self.name), x)
+        (batch, channels, *area), filters = x.shape, parameters[0].shape[0]
+        if self.groups == channels < filters:
+            copies = Broadcast((batch, channels, filters // channels, *area), name=self.name)
+            repeated = graph.add(copies, reshape(graph, x, (batch, channels, 1, *area)))
+            images = reshape(graph, repeated, (batch, filters, *area), self.name)
+            return graph.add(replace(self, groups=filters), images, *parameters)
+        slices = graph.add_all(Split(self.groups, axis=1, name=self.name), x)
         pieces = [graph.add_all(Split(self.groups, name=self.name), tensor) for tensor in parameters]
-        parts = [graph.add(replace(self, groups=1), *inputs) for inputs in zip(images, *pieces, strict=True)]
+        parts = [graph.add(replace(self, groups=1), *inputs) for inputs in zip(slices, *pieces, strict=True)]
         return graph.add(Concat(axis=1, name=self.name), *parts)
 
 

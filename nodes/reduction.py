@@ -45,6 +45,14 @@ class Reduce(Node):
         y = np.sum(x, axes, keepdims=keep)
         return np.asarray(y / math.prod(x.shape[axis] for axis in self.axes) if self.kind == "mean" else y)
 
+    def expand(self, graph: Graph, x: Tensor) -> Tensor | None:
+        """One axis at a time, the last first. Half precision would not bear the rounding in between."""
+        if len(self.axes) < 2 or x.dtype.itemsize < 4:
+            return None
+        for axis in reversed(self.axes):
+            x = graph.add(replace(self, axes=(axis,)), x)
+        return x
+
 
 @dataclass(frozen=True, eq=False)
 class Pool(Node):

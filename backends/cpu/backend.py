@@ -1,0 +1,44 @@
+"""The "cpu" target, and those that hold it to one instruction set."""
+
+from collections.abc import Sequence
+
+from graphdsl.cython_kernels.features import instruction_sets
+from graphdsl.mutators.prologues import fuse_prologues
+from graphdsl.nodes import Graph, Node, Tensor, UnsupportedError
+from graphdsl.nodes.graph import infer
+
+from ..backend import Backend
+from ..generator import Support
+from ..planner import plan
+from .device import Device
+from .executable import CpuExecutable
+from .kernel_function import functions
+from .memory import CACHE_LINE
+
+
+class CpuBackend(Backend):
+    def __init__(self, target: str, *, threads: int | None = None, precision: str = "float32") -> None:
+        if target not in self.targets():
+            raise UnsupportedError(f"this processor cannot run {target!r}; it has {', '.join(instruction_sets())}")
+        super().__init__(instruction_sets()[0] if target == "cpu" else target, threads=threads, precision=precision)
+        self.device = Device(self.target, self.threads)
+
+    @classmethod
+    def targets(cls) -> list[str]:
+        return ["cpu", *instruction_sets()]
+
+    def support(self, graph: Graph) -> list[Support]:
+        return functions.lower(graph, self.device)[1]
+
+    def compile(self, graph: Graph) -> CpuExecutable:
+        graph = graph.copy()
+        fuse_prologues(self._supports)(graph)
+        return CpuExecutable(plan(graph, functions, self.device, CACHE_LINE), self.device)
+
+    def _supports(self, node: Node, inputs: Sequence[Tensor]) -> bool:
+        _, infos = infer(node, [tensor.info for tensor in inputs])
+        try:
+            functions.select(node, inputs, [Tensor(node, 0, infos[0])], self.device)
+        except UnsupportedError:
+            return False
+        return True

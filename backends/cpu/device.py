@@ -1,0 +1,33 @@
+"""The processor, as functions see it."""
+
+from importlib import import_module
+
+from .cores import usable_cores
+from .memory import Slabs
+
+# Splitting a launch costs some 1,500 cycles, and more as data then moves between caches.
+_SMALLEST_SHARED_CYCLES = 6_000
+_CYCLES_PER_TASK = 8_000
+_MOST_TASKS_PER_THREAD = 16
+
+
+class Device:
+    """One instruction set's kernels and tile sizes, a number of threads, and memory for one network's weights."""
+
+    def __init__(self, instruction_set: str, threads: int | None) -> None:
+        module = import_module(f"graphdsl.cython_kernels.{instruction_set}")
+        self.kernels: dict[str, int] = module.kernels
+        self.lanes: int = module.lanes
+        self.tile_heights: dict[int, int] = module.tile_heights
+        self.patch: tuple[int, int] = module.patch
+        self.cores = usable_cores()
+        self.threads = threads or self.cores
+        self.weights = Slabs()
+
+    def tasks(self, cycles: float) -> int:
+        """Into how many tasks to cut this much work: several for each thread, so that a fast one can take over."""
+        if self.threads == 1 or cycles < _SMALLEST_SHARED_CYCLES:
+            return 1
+        if cycles < _SMALLEST_SHARED_CYCLES * self.threads / 2:
+            return int(2 * cycles / _SMALLEST_SHARED_CYCLES)
+        return self.threads * max(1, min(_MOST_TASKS_PER_THREAD, int(cycles / _CYCLES_PER_TASK / self.threads)))

@@ -1,0 +1,85 @@
+"""A plan, prepared and ready to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from graphdsl.cython_kernels import arguments
+from graphdsl.cython_kernels.runner import LANE_OVERHEAD, Runner
+from graphdsl.nodes import Array
+
+from ..function import HostFunction
+from ..planner import Plan, Step
+from ..views import View
+from .device import Device
+from .kernel_function import KernelFunction, Launch, Linker, dense_array
+from .memory import allocate, round_up
+
+_PAGE = 4096
+
+
+class CpuExecutable:
+    """Holds the weights once, and working memory for each of the runs that have been under way at one time."""
+
+    def __init__(self, plan: Plan, device: Device) -> None:
+        self.plan = plan
+        self._linker = linker = Linker(len(plan.inputs))
+        self.launches = [_prepare(step, linker) for step in plan.steps]
+        scratch = max((launch.scratch_bytes for launch in self.launches if launch), default=0)
+        lane_bytes = round_up(LANE_OVERHEAD + scratch, _PAGE)
+        self._sizes = lane_bytes * device.threads, plan.arena_bytes
+        slot_bytes = [*self._sizes, *(info.size * info.dtype.itemsize for info in (*plan.inputs, *plan.outputs))]
+        self._outputs = [(info.shape, info.dtype) for info in plan.outputs]
+        self._idle_memory = [self._new_memory()]
+        self.segments: list[Callable[..., None]] = []
+        for native, group in groupby(zip(plan.steps, self.launches, strict=True), lambda pair: bool(pair[1])):
+            if native:
+                packed = [_pack(launch, device) for _, launch in group if launch]
+                self.segments.append(Runner(packed, slot_bytes, lane_bytes, device.threads, device.cores).run)
+            else:
+                self.segments += [partial(_run_on_host, step, linker) for step, _ in group]
+
+    def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+        try:
+            memory = self._idle_memory.pop()
+        except IndexError:
+            memory = self._new_memory()
+        buffers = (*memory, *map(dense_array, inputs), *outputs)
+        for segment in self.segments:
+            segment(buffers)
+        self._idle_memory.append(memory)
+        return outputs
+
+    def _new_memory(self) -> list[Array]:
+        return np.split(allocate(sum(self._sizes)), self._sizes[:1])
+
+
+def _prepare(step: Step, linker: Linker) -> Launch | None:
+    if isinstance(step.function, KernelFunction):
+        return step.function.prepare(linker, step.inputs, *step.outputs)
+    return None
+
+
+def _pack(launch: Launch, device: Device) -> tuple[int, bytes, int, int]:
+    struct = getattr(arguments, launch.struct or launch.kernel)(launch.fields)
+    return device.kernels[launch.kernel], struct, launch.units, device.tasks(launch.cycles)
+
+
+def _run_on_host(step: Step, linker: Linker, buffers: Sequence[Array]) -> None:
+    def array(view: View, writeable: bool) -> Array:
+        if view.buffer.constant:
+            memory = dense_array(view.buffer.constant.value)
+        else:
+            slot, offset = linker.slot_and_offset(view)
+            memory = buffers[slot - 1].reshape(-1).view(np.uint8)[offset:]
+        result = view.array(memory)
+        result.flags.writeable = writeable
+        return result
+
+    assert isinstance(step.function, HostFunction)
+    step.function.run([array(view, False) for view in step.inputs], [array(view, True) for view in step.outputs])

@@ -1,0 +1,116 @@
+"""The base of the functions that run as Cython kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphdsl.cython_kernels import arguments
+from graphdsl.nodes import FLOAT32, Array, Constant, Node, Tensor, derive
+
+from ..function import Function, require
+from ..generator import FunctionGenerator
+from ..views import Storage, View
+from .device import Device
+from .memory import Slabs, address
+
+Fields: TypeAlias = dict[str, Any]
+"""A struct of cython_kernels/arguments.pxd."""
+
+ARENA_SLOT = 2
+FIRST_INPUT_SLOT = 3
+
+functions = FunctionGenerator()
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel over a range of `units`. `cycles` estimates the work of one core."""
+
+    kernel: str
+    fields: Fields
+    units: int
+    cycles: float
+    scratch_bytes: int = 0
+    struct: str = ""
+    """The kernel's argument struct, if it is not named after the kernel."""
+
+
+class Linker:
+    """Turns views and arrays into the addresses that kernels take, and keeps what they point to alive."""
+
+    def __init__(self, input_count: int) -> None:
+        self._first_output_slot = FIRST_INPUT_SLOT + input_count
+        self._tables = Slabs()
+        self._kept: list[object] = []
+
+    def slot_and_offset(self, view: View) -> tuple[int, int]:
+        """Where the view's buffer starts. Slot 0 is the address zero."""
+        buffer = view.buffer
+        if buffer.constant:
+            return 0, self.constant(derive(dense_array, buffer.constant))
+        if buffer.storage is Storage.ARENA:
+            return ARENA_SLOT, buffer.position
+        first = FIRST_INPUT_SLOT if buffer.storage is Storage.INPUT else self._first_output_slot
+        return first + buffer.position, 0
+
+    def operand(self, view: View, strides: Sequence[int]) -> Fields:
+        """`strides` are those of the outer loops, outermost first, and then of the rows and the columns."""
+        slot, start = self.slot_and_offset(view)
+        *planes, row, column = strides
+        offset = start + view.offset * view.dtype.itemsize
+        return {"slot": slot, "offset": offset, "planes": per_loop(planes), "row": row, "column": column}
+
+    def constant(self, constant: Constant) -> int:
+        self._kept.append(constant)
+        return address(constant.value)
+
+    def table(self, values: ArrayLike, dtype: type = np.float32) -> int:
+        array: Array = np.asarray(values, dtype)
+        if not array.size:
+            return 0
+        table = self._tables.take(*array.shape, dtype=dtype)
+        table[...] = array
+        self._kept.append(table)
+        return address(table)
+
+    def structs(self, packed: Sequence[bytes]) -> int:
+        return self.table(np.frombuffer(b"".join(packed), np.uint8), np.uint8)
+
+
+def dense_array(array: Array) -> Array:
+    """The array itself, unless it has to be copied to be aligned and row-major."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else np.array(array, order="C")
+
+
+def per_loop(values: Sequence[int]) -> list[int]:
+    """A value for each outer loop, in the kernels' order: innermost first, with zeros for the unused ones."""
+    return [*reversed(values), *[0] * (arguments.LOOPS - len(values))]
+
+
+class KernelFunction(Function):
+    """A function on float32 tensors, unless it sets `any_type`."""
+
+    device: Device
+    any_type = False
+
+    def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Device) -> None:
+        super().__init__(node, inputs, outputs, device)
+        for tensor in (*inputs, *outputs):
+            if tensor.dtype != FLOAT32 and not self.any_type:
+                require(False, f"the kernels compute in float32, not {tensor.dtype}")
+        self.check()
+
+    def check(self) -> None:
+        """Decline the node, through `require`, or note what the other methods need."""
+
+    def require_no_prologue(self) -> None:
+        require(not self.fused.prologue, "it takes no prologue")
+
+    def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:
+        raise NotImplementedError

@@ -1,0 +1,108 @@
+"""Convolution weights as the GEMM tile reads them: panels of a few vectors of filters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphdsl.nodes import Array, Shape, Tensor, derive
+
+from .device import Device
+from .kernel_function import Fields, Linker
+from .memory import round_up
+
+
+@dataclass(frozen=True)
+class Panels:
+    """`groups` of `filters`, each reading `channels`, in panels `width` wide.
+
+    Groups too narrow to fill a vector are `merged`, some at a time, with zeros off the diagonal.
+    """
+
+    device: Device
+    groups: int
+    filters: int
+    channels: int
+    merged: int
+    width: int
+
+    @staticmethod
+    def of(device: Device, weights: Shape, groups: int) -> Panels:
+        filters, lanes = weights[0] // groups, device.lanes
+        merged = max(n for n in range(1, max(1, lanes // filters) + 1) if groups % n == 0)
+        vectors = -(-filters * merged // lanes)
+
+        def cost(width: int) -> float:
+            whole, rest = divmod(vectors, width)
+            return whole * _cycles_per_pixel(device, width) + (_cycles_per_pixel(device, rest) if rest else 0)
+
+        width = min((width for width in device.tile_heights if width <= vectors), key=cost)
+        return Panels(device, groups // merged, filters * merged, weights[1] * merged, merged, width * lanes)
+
+    @property
+    def count(self) -> int:
+        return self.groups * -(-self.filters // self.width)
+
+    @property
+    def padded_filters(self) -> int:
+        """Of all groups together."""
+        return self.groups * round_up(self.filters, self.device.lanes)
+
+    @property
+    def tile_height(self) -> int:
+        return self.device.tile_heights[self.width // self.device.lanes]
+
+    def split(self, weights: Array) -> Iterator[Array]:
+        """Each panel's (filters, channels, kh, kw) weights."""
+        if self.merged > 1:
+            parts = weights.reshape(self.groups, self.merged, -1, *weights.shape[1:])
+            blocks = np.zeros((*parts.shape[:3], self.merged, *parts.shape[3:]), np.float32)
+            for index in range(self.merged):
+                blocks[:, index, :, index] = parts[:, index]
+            weights = blocks.reshape(len(weights), self.channels, *weights.shape[2:])
+        for group in np.split(weights, self.groups):
+            for start in range(0, self.filters, self.width):
+                yield group[start : start + self.width]
+
+    def pack(self, weights: Array, order: Sequence[int], transform: Array | None = None) -> Array:
+        """Panel after panel, with channel, row and column (1, 2 and 3) in `order` and the filters innermost.
+
+        `transform` is a matrix that maps the taps to other ones.
+        """
+        taps = weights.shape[2] * weights.shape[3] if transform is None else len(transform)
+        packed = self.device.weights.take(self.padded_filters * taps * self.channels)
+        free = packed
+        for panel in self.split(weights):
+            width = round_up(len(panel), self.device.lanes)
+            target, free = np.split(free, [width * taps * self.channels])
+            source = panel.transpose(*order, 0)
+            shape = (*source.shape[:3], width)
+            rows = target.reshape(shape) if transform is None else np.empty(shape, np.float32)
+            rows[..., : len(panel)], rows[..., len(panel) :] = source, 0
+            if transform is not None:
+                np.matmul(transform, rows.reshape(transform.shape[1], -1), out=target.reshape(taps, -1))
+        return packed
+
+    def fields(self, linker: Linker, packed: int, bias: Sequence[Tensor], taps: int, depth: int) -> Fields:
+        return {
+            "weights": packed,
+            "bias": linker.constant(derive(_pack_bias, self.device, self.groups * self.filters, *bias)),
+            "groups": self.groups,
+            "filters": self.filters,
+            "width": self.width,
+            "taps": taps,
+            "depth": depth,
+        }
+
+
+def _cycles_per_pixel(device: Device, vectors: int) -> float:
+    """Two FMAs go in a cycle; each load of a factor or of weights takes a little from that."""
+    return vectors / 2 + 0.1 * (1 + vectors / device.tile_heights[vectors])
+
+
+def _pack_bias(device: Device, filters: int, bias: Array | None = None) -> Array:
+    packed = device.weights.take(filters + device.lanes)
+    packed[:filters], packed[filters:] = 0 if bias is None else bias, 0
+    return packed

@@ -1,0 +1,214 @@
+# What kernels are given. Strides count elements. A field of type Table is the address of constant data.
+
+ctypedef Py_ssize_t Size
+ctypedef size_t Table
+
+cdef enum:
+    OUTER_LOOPS = 7
+    PROGRAM_VALUES = 48  # operands, literals and instructions together
+    BLOCK_FLOATS = 512  # how many elements a program works on at a time
+
+cdef struct Context:
+    char** slots  # where this run's arena, inputs and outputs are
+    float* values  # PROGRAM_VALUES blocks for the program interpreter
+    char* scratch
+    Size staged  # which block of the current launch the scratch memory holds, or -1
+
+ctypedef void (*Kernel)(const void* arguments, Context* context, Size begin, Size end) noexcept nogil
+
+# A stack of matrices ("planes"), which nested loops of the given sizes count, innermost first.
+cdef struct Space:
+    Size depth
+    Size sizes[OUTER_LOOPS]
+    Size rows
+    Size columns
+
+# A tensor over a Space.
+cdef struct Operand:
+    Size slot
+    Size offset  # in bytes
+    Size planes[OUTER_LOOPS]
+    Size row
+    Size column
+
+# Cuts each plane of a Space into the units that a kernel's range counts.
+cdef struct Blocks:
+    Size rows
+    Size columns
+
+cpdef enum Operation:
+    COPY
+    ADD
+    SUB
+    MUL
+    DIV
+    MAX
+    MIN
+    ABS
+    CLAMP
+    MULTIPLY_ADD
+    SQRT
+    EXP
+    ERF
+    TANH
+    SIGMOID
+    SOFTPLUS
+    LEAKY_RELU
+    ELU
+    SILU
+    HARD_SWISH
+    GELU
+
+cdef struct Instruction:
+    Operation operation
+    Size arguments[3]
+
+# Values are numbered: the main operand, the other operands, the literals, then the instructions' results.
+cdef struct Program:
+    Space space
+    Size operand_count
+    Table operands  # Operand
+    Size literal_count
+    Table literals  # a vector each
+    Size instruction_count
+    Table instructions  # Instruction
+
+# What becomes of a sum: + residual, clamped, stored, and then the rest of the program, if there is any.
+# Its matrices have a row for each pixel of each image, and a column for each channel.
+cdef struct Epilogue:
+    Operand output
+    bint adds
+    Operand residual
+    bint clamps
+    float low
+    float high
+    Program rest
+
+# A window's pass over images. `source` has a plane for each image, and its `row` stride is that of a pixel.
+cdef struct Window:
+    Operand source
+    Size line  # the stride of an image row
+    Table padding  # a pixel that stands for everything outside the image
+    Size images
+    Size channels
+    Size size[2]
+    Size kernel[2]
+    Size stride[2]
+    Size dilation[2]
+    Size pads[2]
+    Size output[2]
+
+# Weights in reading order: for each group, panels of `width` filters, of which the last may be narrower.
+cdef struct Panels:
+    Table weights
+    Table bias
+    Size groups
+    Size filters  # in a group
+    Size width
+    Size taps
+    Size depth
+
+# How a direct convolution finds its input.
+cpdef enum Source:
+    IN_PLACE
+    PROLOGUE
+    PADDED_ROWS
+
+cdef struct Convolution:
+    Window window
+    Source source
+    Program prologue
+    Panels panels
+    Epilogue epilogue
+    Table tap_offsets  # Size
+    Size span  # blocks of pixels do not cross a multiple of this
+    Size block
+    Size tap_block
+    Size depth_block
+    Size staged_planes
+    Size staged_lines
+    Size staged_line
+    Size sums_offset  # in the scratch memory, after the pointers
+    Size staged_offset
+
+# The transforms over the points 0, +-point[i] and infinity; backends/cpu/winograd.py derives them.
+cdef struct Transforms:
+    float point[3]
+    float all_pairs[4]
+    float other_pairs[3][3]
+    float origin
+    float output[6][3]
+
+cdef struct Winograd:
+    Window window
+    Panels panels
+    Epilogue epilogue
+    Transforms transforms
+    Size tile
+    Size blocks
+    Size input_plane
+    Size product_plane
+    Size inputs_offset  # in the scratch memory, after the pointers
+    Size products_offset
+
+cpdef enum Fold:
+    SUM
+    WEIGHTED_SUM
+    SUM_OF_SQUARES
+    LARGEST
+    SMALLEST
+
+cdef struct Channelwise:
+    Window window
+    Fold fold
+    Table weights  # for each vector of channels, the bias and then the taps
+    Table row_scales  # of an average
+    Table column_scales
+    Epilogue epilogue
+
+cdef struct Elementwise:
+    Program program
+    Blocks blocks
+    Operand source
+    Operand output
+
+cpdef enum Movement:
+    ELEMENTS
+    RUNS
+    TRANSPOSE
+    INTERLEAVE
+
+cdef struct Copy:
+    Space space
+    Blocks blocks
+    Operand source
+    Operand output
+    Movement movement
+    Size item_size
+    Size gap  # between the two rows that are interleaved
+
+cdef struct Reduce:
+    Space space
+    Blocks blocks
+    Operand source
+    Operand output
+    Fold fold
+    bint along_rows
+    float divisor
+
+cdef struct Rowwise:
+    Program epilogue
+    Blocks blocks
+    Operand source
+    Operand output
+    float epsilon
+
+cdef struct Resample:
+    Space space
+    Blocks blocks
+    Operand source
+    Operand output
+    bint along_rows
+    Table lower  # Size
+    Table upper  # Size
+    Table weights

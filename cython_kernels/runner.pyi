@@ -1,0 +1,16 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+LANE_OVERHEAD: int
+
+class Runner:
+    def __init__(
+        self,
+        launches: list[tuple[int, bytes, int, int]],
+        slot_bytes: list[int],
+        lane_bytes: int,
+        threads: int,
+        cores: int,
+    ) -> None: ...
+    def run(self, buffers: tuple[NDArray[Any], ...], finish_times: NDArray[Any] | None = None) -> None: ...

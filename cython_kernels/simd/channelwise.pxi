@@ -1,0 +1,180 @@
+# Depthwise convolution and pooling: windows that keep channels apart.
+# A unit is a strip of output rows, taken one patch of pixels at a time.
+
+cdef extern from *:
+    """
+    enum { PATCH_HEIGHT = REGISTERS / 16, PATCH_WIDTH = 7, PATCH = PATCH_HEIGHT * PATCH_WIDTH };
+    """
+    enum:
+        PATCH_HEIGHT
+        PATCH_WIDTH
+        PATCH
+
+# A patch of output pixels, of which only `rows` x `columns` exist.
+cdef struct Patch:
+    const float* image
+    Size y
+    Size x
+    Size pixel
+    Size rows
+    Size columns
+
+
+cdef inline vec fold_start(Fold fold) noexcept nogil:
+    if fold == Fold.LARGEST:
+        return splat(-INFINITY)
+    return splat(INFINITY) if fold == Fold.SMALLEST else zero()
+
+
+cdef inline vec fold_in(Fold fold, vec total, vec value, const float* weight) noexcept nogil:
+    if fold == Fold.WEIGHTED_SUM:
+        return fma(value, load(weight), total)
+    if fold == Fold.SUM_OF_SQUARES:
+        return fma(value, value, total)
+    if fold == Fold.LARGEST:
+        return maximum(total, value)
+    return minimum(total, value) if fold == Fold.SMALLEST else total + value
+
+
+cdef inline void start_patch(Fold fold, vec* totals, const float* bias) noexcept nogil:
+    cdef int i
+    for i in range(PATCH):
+        totals[i] = load(bias) if fold == Fold.WEIGHTED_SUM else fold_start(fold)
+
+
+cdef inline void store_patch(
+    const Channelwise* self, const Context* context, const Patch* patch, Fold fold, vec* totals, Size channel, Size left
+) noexcept nogil:
+    cdef float* output = pixel_in(&self.epilogue.output, context, patch.pixel, channel)
+    cdef Size stride = self.epilogue.output.row
+    cdef Size line = stride * self.window.output[1]
+    cdef const float* row_scales = <const float*>self.row_scales + patch.y
+    cdef const float* column_scales = <const float*>self.column_scales + patch.x
+    cdef int y, x
+    if self.epilogue.clamps:
+        for x in range(PATCH):
+            totals[x] = clamp(totals[x], splat(self.epilogue.low), splat(self.epilogue.high))
+    for y in range(PATCH_HEIGHT):
+        for x in range(PATCH_WIDTH):
+            if y < patch.rows and x < patch.columns:
+                if fold == Fold.SUM:
+                    totals[y * PATCH_WIDTH + x] *= splat(row_scales[y] * column_scales[x])
+                store_first(output + y * line + x * stride, totals[y * PATCH_WIDTH + x], left)
+
+
+cdef inline void fold_square_windows(
+    const Channelwise* self, Context* context, const Patch* patch, Fold fold, int size, int stride
+) noexcept nogil:
+    """With the window's size and stride fixed, each input is loaded once for all the outputs that it meets."""
+    cdef const Window* window = &self.window
+    cdef const float** table = <const float**>context.scratch
+    cdef const float* weights = <const float*>self.weights
+    cdef int height = (PATCH_HEIGHT - 1) * stride + size
+    cdef int width = (PATCH_WIDTH - 1) * stride + size
+    cdef vec totals[PATCH]
+    cdef vec value
+    cdef Size vector, channel
+    cdef int row, column, y, x, ky, kx
+    point_at_patch(
+        table, window, patch.image, patch.y * stride - window.pads[0], patch.x * stride - window.pads[1], height, width
+    )
+    for vector in range(ceil_div(window.channels, LANES)):
+        channel = vector_start(vector, window.channels)
+        start_patch(fold, totals, weights)
+        for row in range(height):
+            for column in range(width):
+                value = load(table[row * width + column] + channel)
+                for y in range(PATCH_HEIGHT):
+                    for x in range(PATCH_WIDTH):
+                        ky, kx = row - y * stride, column - x * stride
+                        if 0 <= ky < size and 0 <= kx < size:
+                            totals[y * PATCH_WIDTH + x] = fold_in(
+                                fold, totals[y * PATCH_WIDTH + x], value, weights + (1 + ky * size + kx) * LANES
+                            )
+        store_patch(self, context, patch, fold, totals, channel, LANES)
+        weights += (1 + size * size) * LANES
+
+
+cdef inline void fold_any_windows(
+    const Channelwise* self, Context* context, const Patch* patch, Fold fold
+) noexcept nogil:
+    cdef const Window* window = &self.window
+    cdef const float** table = <const float**>context.scratch
+    cdef const float* weights = <const float*>self.weights
+    cdef Size taps = window.kernel[0] * window.kernel[1]
+    cdef Size left = min(window.channels, <Size>LANES)
+    cdef vec totals[PATCH]
+    cdef vec value
+    cdef Size vector, channel, tap, ky, kx
+    cdef int i
+    for ky in range(window.kernel[0]):
+        for kx in range(window.kernel[1]):
+            for i in range(PATCH_HEIGHT):
+                point_along(
+                    table + (ky * window.kernel[1] + kx) * PATCH + i * PATCH_WIDTH, window, patch.image,
+                    (patch.y + i) * window.stride[0] - window.pads[0] + ky * window.dilation[0],
+                    patch.x * window.stride[1] - window.pads[1] + kx * window.dilation[1],
+                    window.stride[1], PATCH_WIDTH,
+                )
+    for vector in range(ceil_div(window.channels, LANES)):
+        channel = max(0, vector_start(vector, window.channels))
+        start_patch(fold, totals, weights)
+        for tap in range(taps):
+            weights += LANES
+            for i in range(PATCH):
+                value = load_first(table[tap * PATCH + i] + channel, left, zero())
+                totals[i] = fold_in(fold, totals[i], value, weights)
+        store_patch(self, context, patch, fold, totals, channel, left)
+        weights += LANES
+
+
+cdef inline bint is_square(const Window* window, int size, int stride) noexcept nogil:
+    return (
+        window.kernel[0] == window.kernel[1] == size
+        and window.stride[0] == window.stride[1] == stride
+        and window.dilation[0] == window.dilation[1] == 1
+        and window.channels >= LANES
+    )
+
+
+cdef inline void fold_windows(const Channelwise* self, Context* context, const Patch* patch, Fold fold) noexcept nogil:
+    cdef const Window* window = &self.window
+    if is_square(window, 3, 1):
+        fold_square_windows(self, context, patch, fold, 3, 1)
+    elif is_square(window, 3, 2):
+        fold_square_windows(self, context, patch, fold, 3, 2)
+    elif fold != Fold.WEIGHTED_SUM and is_square(window, 2, 2):
+        fold_square_windows(self, context, patch, fold, 2, 2)
+    elif fold == Fold.WEIGHTED_SUM and is_square(window, 5, 1):
+        fold_square_windows(self, context, patch, fold, 5, 1)
+    elif fold == Fold.WEIGHTED_SUM and is_square(window, 5, 2):
+        fold_square_windows(self, context, patch, fold, 5, 2)
+    elif fold == Fold.WEIGHTED_SUM and is_square(window, 7, 1):
+        fold_square_windows(self, context, patch, fold, 7, 1)
+    else:
+        fold_any_windows(self, context, patch, fold)
+
+
+cdef void channelwise(const Channelwise* self, Context* context, Size begin, Size end) noexcept nogil:
+    cdef const Window* window = &self.window
+    cdef Size height = window.output[0]
+    cdef Size width = window.output[1]
+    cdef Size strips = ceil_div(height, PATCH_HEIGHT)
+    cdef Size unit, across, y
+    cdef Patch patch
+    for unit in range(begin, end):
+        patch.image = image_in(window, context, unit // strips)
+        patch.y = unit % strips * PATCH_HEIGHT
+        patch.rows = min(<Size>PATCH_HEIGHT, height - patch.y)
+        for across in range(ceil_div(width, PATCH_WIDTH)):
+            patch.x = across * PATCH_WIDTH
+            patch.columns = min(<Size>PATCH_WIDTH, width - patch.x)
+            patch.pixel = (unit // strips * height + patch.y) * width + patch.x
+            if self.fold == Fold.WEIGHTED_SUM:
+                fold_windows(self, context, &patch, Fold.WEIGHTED_SUM)
+            elif self.fold == Fold.LARGEST:
+                fold_windows(self, context, &patch, Fold.LARGEST)
+            else:
+                fold_windows(self, context, &patch, Fold.SUM)
+            for y in range(patch.rows):
+                run_rest(&self.epilogue, context, patch.pixel + y * width, patch.columns, 0, window.channels)

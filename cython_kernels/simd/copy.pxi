@@ -1,0 +1,85 @@
+# The one strided copy. The output's columns are its innermost axis.
+
+cdef inline void copy_elements(
+    const Copy* self, char* output, const char* source, Size rows, Size columns, Size item_size
+) noexcept nogil:
+    cdef Operand to = self.output
+    cdef Operand of = self.source
+    cdef Size y, x
+    for y in range(rows):
+        for x in range(columns):
+            memcpy(
+                output + (y * to.row + x * to.column) * item_size,
+                source + (y * of.row + x * of.column) * item_size,
+                item_size,
+            )
+
+
+cdef inline void transpose_square(vec* square) noexcept nogil:
+    """Zipping the two halves moves one bit of the row number into the column number."""
+    cdef vec zipped[LANES]
+    cdef int bit, i
+    for bit in range(4):
+        if 1 << bit < LANES:
+            for i in range(LANES // 2):
+                zipped[2 * i] = zip_low(square[i], square[i + LANES // 2])
+                zipped[2 * i + 1] = zip_high(square[i], square[i + LANES // 2])
+            for i in range(LANES):
+                square[i] = zipped[i]
+
+
+cdef void transpose(const Copy* self, float* output, const float* source, Size rows, Size columns) noexcept nogil:
+    """For a source that is contiguous down its columns."""
+    cdef vec square[LANES]
+    cdef Size down, across, y, x
+    cdef int i
+    for down in range(ceil_div(rows, LANES)):
+        for across in range(ceil_div(columns, LANES)):
+            y, x = down * LANES, across * LANES
+            for i in range(LANES):
+                square[i] = load_first(source + min(x + i, columns - 1) * self.source.column + y, rows - y, zero())
+            transpose_square(square)
+            for i in range(LANES):
+                if y + i < rows:
+                    store_first(output + (y + i) * self.output.row + x, square[i], columns - x)
+
+
+cdef inline void interleave(float* output, const float* evens, const float* odds, Size count) noexcept nogil:
+    cdef vec even, odd
+    cdef Size vector, left
+    for vector in range(ceil_div(count, LANES)):
+        left = count - vector * LANES
+        even = load_first(evens + vector * LANES, left, zero())
+        odd = load_first(odds + vector * LANES, left, zero())
+        store_first(output + 2 * vector * LANES, zip_low(even, odd), 2 * left)
+        if 2 * left > LANES:
+            store_first(output + (2 * vector + 1) * LANES, zip_high(even, odd), 2 * left - LANES)
+
+
+cdef void copy(const Copy* self, Context* context, Size begin, Size end) noexcept nogil:
+    cdef Region region
+    cdef char* output
+    cdef const char* source
+    cdef const float* row
+    cdef Size unit, y
+    cdef int power
+    for unit in range(begin, end):
+        region = region_of(&self.space, &self.blocks, unit)
+        output = base_of(&self.output, context) + offset_in(&self.output, &self.space, &region) * self.item_size
+        source = base_of(&self.source, context) + offset_in(&self.source, &self.space, &region) * self.item_size
+        if self.movement == Movement.TRANSPOSE:
+            transpose(self, <float*>output, <const float*>source, region.rows, region.columns)
+        elif self.movement == Movement.ELEMENTS:
+            for power in range(4):
+                if self.item_size == 1 << power:
+                    copy_elements(self, output, source, region.rows, region.columns, 1 << power)
+        else:
+            for y in range(region.rows):
+                row = <const float*>(source + y * self.source.row * self.item_size)
+                if self.movement == Movement.INTERLEAVE:
+                    interleave(<float*>output, row, row + self.gap, region.columns)
+                elif self.item_size == sizeof(float):
+                    copy_floats(<float*>output, row, region.columns)
+                else:
+                    memcpy(output, <const void*>row, region.columns * self.item_size)
+                output += self.output.row * self.item_size

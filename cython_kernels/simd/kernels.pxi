@@ -1,0 +1,35 @@
+# Every kernel, for the instruction set that the including module is compiled for.
+
+from libc.math cimport INFINITY
+from libc.string cimport memcpy, memset
+
+from graphdsl.cython_kernels.arguments cimport *
+
+include "vector.pxi"
+include "functions.pxi"
+include "spaces.pxi"
+include "program.pxi"
+include "windows.pxi"
+include "tile.pxi"
+include "convolution.pxi"
+include "winograd.pxi"
+include "channelwise.pxi"
+include "copy.pxi"
+include "reduce.pxi"
+include "rowwise.pxi"
+include "resample.pxi"
+
+lanes = LANES
+tile_heights = {vectors: tile_height(vectors) for vectors in range(1, TILE_VECTORS + 1)}
+patch = (PATCH_HEIGHT, PATCH_WIDTH)
+kernels = {
+    "channelwise": <size_t>channelwise,
+    "convolution": <size_t>convolution,
+    "copy": <size_t>copy,
+    "elementwise": <size_t>elementwise,
+    "normalize": <size_t>normalize,
+    "reduce": <size_t>reduce,
+    "resample": <size_t>resample,
+    "softmax": <size_t>softmax,
+    "winograd": <size_t>winograd,
+}

@@ -1,0 +1,190 @@
+# The interpreter of elementwise programs. It runs one instruction at a time over a block that stays in L1.
+
+# Part of a matrix. A `column` stride of zero marks a literal, which is one vector.
+cdef struct Block:
+    float* data
+    Size row
+    Size column
+
+
+cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil:
+    if operation == Operation.ADD:
+        return a + b
+    if operation == Operation.SUB:
+        return a - b
+    if operation == Operation.MUL:
+        return a * b
+    if operation == Operation.DIV:
+        return a / b
+    if operation == Operation.MAX:
+        return maximum(a, b)
+    if operation == Operation.MIN:
+        return minimum(a, b)
+    if operation == Operation.ABS:
+        return absolute(a)
+    if operation == Operation.CLAMP:
+        return clamp(a, b, c)
+    if operation == Operation.MULTIPLY_ADD:
+        return fma(a, b, c)
+    if operation == Operation.SQRT:
+        return square_root(a)
+    if operation == Operation.EXP:
+        return exp(a)
+    if operation == Operation.ERF:
+        return erf(a)
+    if operation == Operation.TANH:
+        return tanh(a)
+    if operation == Operation.SIGMOID:
+        return splat(1) / (splat(1) + exp(-a))
+    if operation == Operation.SOFTPLUS:
+        return softplus(a)
+    if operation == Operation.LEAKY_RELU:
+        return if_less(zero(), a, a, a * b)
+    if operation == Operation.ELU:
+        return if_less(zero(), a, a, b * expm1_of_negative(a))
+    if operation == Operation.SILU:
+        return a / (splat(1) + exp(-a))
+    if operation == Operation.HARD_SWISH:
+        return a * clamp((a + splat(3)) * splat(1.0 / 6), zero(), splat(1))
+    if operation == Operation.GELU:
+        return gelu(a)
+    return a
+
+
+cdef inline void sweep(
+    Operation operation, Block target, Block a, Block b, Block c, Size rows, Size columns
+) noexcept nogil:
+    cdef Size _row, x, left
+    cdef vec value
+    for _row in range(rows):
+        x = 0
+        while x + LANES <= columns:
+            value = operate(
+                operation, load(a.data + x * a.column), load(b.data + x * b.column), load(c.data + x * c.column)
+            )
+            store(target.data + x, value)
+            x += LANES
+        left = columns - x
+        if left:
+            value = operate(
+                operation,
+                load_first(a.data + x * a.column, left, zero()),
+                load_first(b.data + x * b.column, left, zero()),
+                load_first(c.data + x * c.column, left, zero()),
+            )
+            store_first(target.data + x, value, left)
+        target.data += target.row
+        a.data += a.row
+        b.data += b.row
+        c.data += c.row
+
+
+cdef void execute(
+    const Instruction* instruction, const Block* values, const Block* target, Size rows, Size columns
+) noexcept nogil:
+    cdef Block a = values[instruction.arguments[0]]
+    cdef Block b = values[instruction.arguments[1]]
+    cdef Block c = values[instruction.arguments[2]]
+    cdef int operation
+    # The compiler unrolls this loop, which gives each operation a sweep of its own.
+    for operation in range(<int>Operation.GELU + 1):
+        if operation == <int>instruction.operation:
+            sweep(<Operation>operation, target[0], a, b, c, rows, columns)
+
+
+cdef inline Block contiguous(Block block, Block spare, Size rows, Size columns) noexcept nogil:
+    """`block` itself if vectors can be loaded from it, and otherwise a copy in `spare`."""
+    cdef Size y, x
+    if block.column == 1:
+        return block
+    for y in range(rows):
+        if block.column == 0:
+            for x in range(ceil_div(columns, LANES)):
+                store(spare.data + y * spare.row + x * LANES, splat(block.data[y * block.row]))
+        else:
+            for x in range(columns):
+                spare.data[y * spare.row + x] = block.data[y * block.row + x * block.column]
+    return spare
+
+
+cdef inline Block moved(Block block, Size rows, Size columns) noexcept nogil:
+    block.data += rows * block.row + columns * block.column
+    return block
+
+
+cdef inline void run_block(
+    const Program* program, Context* context, const Region* region, Block source, Block target
+) noexcept nogil:
+    cdef Block values[PROGRAM_VALUES]
+    cdef Block spare = Block(context.values, ceil_div(region.columns, LANES) * LANES, 1)
+    cdef const Operand* operand = <const Operand*>program.operands
+    cdef Size count = 1
+    cdef Size i
+    values[0] = contiguous(source, spare, region.rows, region.columns)
+    for i in range(program.operand_count):
+        spare.data += BLOCK_FLOATS
+        source = Block(locate(operand + i, &program.space, region, context), operand[i].row, operand[i].column)
+        values[count] = contiguous(source, spare, region.rows, region.columns)
+        count += 1
+    for i in range(program.literal_count):
+        values[count] = Block(<float*>program.literals + i * LANES, 0, 0)
+        count += 1
+    for i in range(program.instruction_count):
+        spare.data += BLOCK_FLOATS
+        values[count] = target if i == program.instruction_count - 1 else spare
+        execute(<const Instruction*>program.instructions + i, values, values + count, region.rows, region.columns)
+        count += 1
+
+
+cdef void run_program(
+    const Program* program, Context* context, Region whole, Block source, Block target
+) noexcept nogil:
+    """Compute `target` from `source`, which both start at `whole`. Its rows may run on into later planes."""
+    cdef Size width = min(whole.columns, <Size>BLOCK_FLOATS)
+    cdef Size height = BLOCK_FLOATS // LANES // <int>ceil_div(width, LANES)
+    cdef Region part = whole
+    cdef Size y = 0
+    cdef Size x
+    while y < whole.rows:
+        if part.row >= program.space.rows:
+            part.plane += part.row // program.space.rows
+            part.row %= program.space.rows
+        part.rows = min(height, whole.rows - y, program.space.rows - part.row)
+        x = 0
+        while x < whole.columns:
+            part.column = whole.column + x
+            part.columns = min(width, whole.columns - x)
+            run_block(program, context, &part, moved(source, y, x), moved(target, y, x))
+            x += width
+        y += part.rows
+        part.row += part.rows
+
+
+cdef inline float* pixel_in(const Operand* matrix, const Context* context, Size pixel, Size channel) noexcept nogil:
+    return <float*>base_of(matrix, context) + pixel * matrix.row + channel
+
+
+cdef inline void run_rest(
+    const Epilogue* epilogue, Context* context, Size pixel, Size pixels, Size channel, Size channels
+) noexcept nogil:
+    """Finish outputs that have just been stored."""
+    cdef Block output = Block(pixel_in(&epilogue.output, context, pixel, channel), epilogue.output.row, 1)
+    if epilogue.rest.instruction_count:
+        run_program(&epilogue.rest, context, Region(0, pixel, channel, pixels, channels), output, output)
+
+
+cdef inline Block block_at(
+    const Operand* operand, const Space* space, const Region* region, const Context* context
+) noexcept nogil:
+    return Block(locate(operand, space, region, context), operand.row, operand.column)
+
+
+cdef void elementwise(const Elementwise* self, Context* context, Size begin, Size end) noexcept nogil:
+    cdef const Space* space = &self.program.space
+    cdef Region region
+    cdef Block source
+    cdef Size unit
+    for unit in range(begin, end):
+        region = region_of(space, &self.blocks, unit)
+        source = block_at(&self.source, space, &region, context)
+        run_program(&self.program, context, region, source, block_at(&self.output, space, &region, context))

@@ -1,0 +1,57 @@
+cdef extern from "vector/vector.h" nogil:
+    enum:
+        LANES
+        REGISTERS
+        TILE_VECTORS  # the widest GEMM tile
+        FACTOR_LANES  # how many factors `fma_factor` takes from one load
+
+    # Declared as a number so that Cython passes + - * / on to C, where they work lane by lane.
+    ctypedef float vec
+
+    vec load(const float* p)
+    void store(float* p, vec v)
+    # These two touch only the first n > 0 floats; n may exceed LANES.
+    vec load_first(const float* p, Size n, vec fill)
+    void store_first(float* p, vec v, Size n)
+    vec splat(float x)
+    void prefetch(const void* p)
+    void prefetch_far(const void* p)
+
+    vec fma "fma_"(vec a, vec b, vec c)
+    vec fma_factor(vec a, const float* factors, int lane, vec c)
+    # A NaN in x stays NaN. Only `maximum` keeps a NaN from either side.
+    vec at_least(vec x, vec low)
+    vec at_most(vec x, vec high)
+    vec maximum(vec a, vec b)
+    vec absolute(vec x)
+    vec square_root(vec x)
+    vec if_less(vec a, vec b, vec yes, vec no)
+    vec times_power_of_two(vec x, vec exponent)
+    # The first and second half of a0, b0, a1, b1, ...
+    vec zip_low(vec a, vec b)
+    vec zip_high(vec a, vec b)
+
+
+cdef inline vec zero() noexcept nogil:
+    return splat(0)
+
+
+cdef inline vec minimum(vec a, vec b) noexcept nogil:
+    return -maximum(-a, -b)
+
+
+cdef inline vec clamp(vec x, vec low, vec high) noexcept nogil:
+    return at_most(at_least(x, low), high)
+
+
+cdef inline Size ceil_div(Size a, Size b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline void copy_floats(float* target, const float* source, Size count) noexcept nogil:
+    cdef Size i = 0
+    while i + LANES <= count:
+        store(target + i, load(source + i))
+        i += LANES
+    if i < count:
+        store_first(target + i, load_first(source + i, count - i, zero()), count - i)

@@ -1,0 +1,200 @@
+# Winograd convolution F(m x m, 3 x 3) for m = 2, 4 and 6, on m / 2 pairs of opposite points.
+# A unit is one block of tiles times one panel of filters. Its transforms and products stay in L2.
+
+cdef enum:
+    MOST_POINTS = 8
+
+
+cdef inline void transform_input_line(
+    const Transforms* transforms, const vec* line, vec* result, int stride, int m
+) noexcept nogil:
+    """The even and the odd elements of a line each meet the same polynomials, whose top coefficient is one."""
+    cdef int pairs = m // 2
+    cdef vec even = line[m]
+    cdef vec odd = line[m + 1]
+    cdef int pair, j
+    for j in range(pairs):
+        even = fma(splat(transforms.all_pairs[j]), line[2 * j], even)
+        odd = fma(splat(transforms.all_pairs[j]), line[2 * j + 1], odd)
+    result[0], result[(m + 1) * stride] = even, odd
+    for pair in range(pairs):
+        even, odd = line[m], line[m - 1]
+        for j in range(pairs - 1):
+            even = fma(splat(transforms.other_pairs[pair][j]), line[2 * j + 2], even)
+            odd = fma(splat(transforms.other_pairs[pair][j]), line[2 * j + 1], odd)
+        odd = odd * splat(transforms.point[pair])
+        result[(2 * pair + 1) * stride], result[(2 * pair + 2) * stride] = even + odd, even - odd
+
+
+cdef inline void transform_output_line(
+    const Transforms* transforms, const vec* line, vec* result, int stride, int m
+) noexcept nogil:
+    cdef vec both, total
+    cdef int pair, j
+    for j in range(m):
+        total = line[0] * splat(transforms.origin) if j == 0 else line[m + 1]
+        for pair in range(m // 2):
+            both = line[2 * pair + 1] - line[2 * pair + 2] if j % 2 else line[2 * pair + 1] + line[2 * pair + 2]
+            if pair == 0 and 0 < j < m - 1:
+                total = splat(transforms.output[j][pair]) * both
+            else:
+                total = fma(splat(transforms.output[j][pair]), both, total)
+        result[j * stride] = total
+
+
+cdef struct Corner:
+    Size image
+    Size y
+    Size x
+
+
+cdef inline Corner corner_of(const Window* window, Size tile, int m) noexcept nogil:
+    cdef Size across = ceil_div(window.output[1], m)
+    cdef Size down = ceil_div(window.output[0], m)
+    return Corner(tile // across // down, tile // across % down * m, tile % across * m)
+
+
+cdef inline void advance(Corner* corner, const Window* window, int m) noexcept nogil:
+    corner.x += m
+    if corner.x >= window.output[1]:
+        corner.x, corner.y = 0, corner.y + m
+        if corner.y >= window.output[0]:
+            corner.y, corner.image = 0, corner.image + 1
+
+
+cdef inline void transform_inputs(const Winograd* self, Context* context, Size first, Size tiles, int m) noexcept nogil:
+    """Fill a matrix of tiles x channels for each of the points x points positions."""
+    cdef const Window* window = &self.window
+    cdef Transforms transforms = self.transforms
+    cdef Size plane = self.input_plane
+    cdef Size channels = window.channels
+    cdef float* row = <float*>(context.scratch + self.inputs_offset)
+    cdef Corner corner = corner_of(window, first, m)
+    cdef const float* patch[MOST_POINTS * MOST_POINTS]
+    cdef vec half_done[MOST_POINTS * MOST_POINTS]
+    cdef vec line[MOST_POINTS]
+    cdef vec done[MOST_POINTS]
+    cdef float* target
+    cdef int points = m + 2
+    cdef Size tile, vector, channel
+    cdef int y, x
+    for tile in range(tiles):
+        (<const float**>context.scratch)[tile] = row
+        point_at_patch(
+            patch, window, image_in(window, context, corner.image),
+            corner.y - window.pads[0], corner.x - window.pads[1], points, points,
+        )
+        for vector in range(ceil_div(channels, LANES)):
+            channel = vector_start(vector, channels)
+            for y in range(points):
+                for x in range(points):
+                    line[x] = load(patch[y * points + x] + channel)
+                transform_input_line(&transforms, line, half_done + y, points, m)
+            target = row + channel
+            for x in range(points):
+                transform_input_line(&transforms, half_done + x * points, done, 1, m)
+                for y in range(points):
+                    store(target, done[y])
+                    target += plane
+        row += ceil_div(channels, LANES) * LANES
+        advance(&corner, window, m)
+
+
+cdef void multiply_positions(const Winograd* self, Context* context, const Panel* panel, Size tiles) noexcept nogil:
+    cdef float zeros[TILE_VECTORS * LANES]
+    cdef Size no_offset = 0
+    cdef Size position
+    cdef Tile tile
+    memset(zeros, 0, sizeof(zeros))
+    memset(&tile, 0, sizeof(tile))
+    tile.rows, tile.tap_offsets, tile.taps = <const float**>context.scratch, &no_offset, 1
+    tile.depth, tile.width, tile.output_row = self.panels.depth, panel.padded_width, panel.padded_width
+    tile.initial = zeros
+    for position in range(self.panels.taps):
+        tile.offset = position * self.input_plane + panel.group * tile.depth
+        tile.weights = panel.weights + position * tile.depth * tile.width
+        tile.upcoming = <const char*>(tile.weights + tile.depth * tile.width)
+        tile.output = <float*>(context.scratch + self.products_offset) + position * self.product_plane
+        multiply(&tile, tiles, NULL, context, 0, 0)
+
+
+cdef inline void transform_outputs(
+    const Winograd* self, Context* context, const Panel* panel, Size first, Size tiles, int m
+) noexcept nogil:
+    cdef const Window* window = &self.window
+    cdef const Epilogue* epilogue = &self.epilogue
+    cdef Transforms transforms = self.transforms
+    cdef Size plane = self.product_plane
+    cdef Size width = window.output[1]
+    cdef Size output_row = epilogue.output.row
+    cdef Size residual_row = epilogue.residual.row
+    cdef bint adds = epilogue.adds
+    cdef vec low = splat(epilogue.low)
+    cdef vec high = splat(epilogue.high)
+    cdef const float* products = <const float*>(context.scratch + self.products_offset)
+    cdef Corner corner = corner_of(window, first, m)
+    cdef vec half_done[MOST_POINTS * MOST_POINTS]
+    cdef vec line[MOST_POINTS]
+    cdef vec done[MOST_POINTS]
+    cdef vec bias, value
+    cdef const float* source
+    cdef const float* residual
+    cdef float* output
+    cdef int points = m + 2
+    cdef Size _tile, vector, pixel, rows, columns, channel, left
+    cdef int y, x
+    for _tile in range(tiles):
+        pixel = (corner.image * window.output[0] + corner.y) * width + corner.x
+        rows, columns = min(m, window.output[0] - corner.y), min(m, width - corner.x)
+        for vector in range(panel.padded_width // LANES):
+            source = products
+            for x in range(points):
+                for y in range(points):
+                    line[y] = load(source)
+                    source += plane
+                transform_output_line(&transforms, line, half_done + x, points, m)
+            channel, left = panel.channel + vector * LANES, panel.width - vector * LANES
+            bias = load(<const float*>self.panels.bias + channel)
+            output = pixel_in(&epilogue.output, context, pixel, channel)
+            residual = pixel_in(&epilogue.residual, context, pixel, channel)
+            for y in range(rows):
+                transform_output_line(&transforms, half_done + y * points, done, 1, m)
+                for x in range(m):
+                    if x < columns:
+                        value = done[x] + bias
+                        if adds:
+                            value += load_first(residual + x * residual_row, left, zero())
+                        store_first(output + x * output_row, clamp(value, low, high), left)
+                output += width * output_row
+                residual += width * residual_row
+            products += LANES
+        for y in range(rows):
+            run_rest(epilogue, context, pixel + y * width, columns, panel.channel, panel.width)
+        advance(&corner, window, m)
+
+
+cdef inline void winograd_fixed(const Winograd* self, Context* context, Size begin, Size end, int m) noexcept nogil:
+    cdef const Window* window = &self.window
+    cdef Size total = window.images * ceil_div(window.output[0], m) * ceil_div(window.output[1], m)
+    cdef Size panels = panel_count(&self.panels)
+    cdef Size unit, block, first, tiles
+    cdef Panel panel
+    for unit in range(begin, end):
+        block = unit // panels
+        first = block * total // self.blocks
+        tiles = (block + 1) * total // self.blocks - first
+        if context.staged != block:
+            context.staged = block
+            transform_inputs(self, context, first, tiles, m)
+        panel = panel_of(&self.panels, unit % panels)
+        multiply_positions(self, context, &panel, tiles)
+        transform_outputs(self, context, &panel, first, tiles, m)
+
+
+cdef void winograd(const Winograd* self, Context* context, Size begin, Size end) noexcept nogil:
+    if self.tile == 2:
+        winograd_fixed(self, context, begin, end, 2)
+    elif self.tile == 4:
+        winograd_fixed(self, context, begin, end, 4)
+    else:
+        winograd_fixed(self, context, begin, end, 6)

@@ -1,0 +1,17 @@
+#include <immintrin.h>
+
+INLINE __mmask16 first_lanes(ptrdiff_t n) { return n >= LANES ? 0xffff : (1u << n) - 1; }
+INLINE vec load_first(const float *p, ptrdiff_t n, vec fill) { return _mm512_mask_loadu_ps(fill, first_lanes(n), p); }
+INLINE void store_first(float *p, vec v, ptrdiff_t n) { _mm512_mask_storeu_ps(p, first_lanes(n), v); }
+INLINE vec fma_(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vec at_least(vec x, vec low) { return _mm512_max_ps(low, x); }
+INLINE vec at_most(vec x, vec high) { return _mm512_min_ps(high, x); }
+INLINE vec maximum(vec a, vec b) { return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b); }
+INLINE vec square_root(vec x) { return _mm512_sqrt_ps(x); }
+INLINE vec times_power_of_two(vec x, vec exponent) { return _mm512_scalef_ps(x, exponent); }
+INLINE vec zip_low(vec a, vec b) {
+    return _mm512_permutex2var_ps(a, (__m512i)(ivec){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, b);
+}
+INLINE vec zip_high(vec a, vec b) {
+    return _mm512_permutex2var_ps(a, (__m512i)(ivec){8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31}, b);
+}

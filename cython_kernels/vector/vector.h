@@ -1,0 +1,71 @@
+/* The vector layer: one set of names over every instruction set. The build defines which one. */
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Kernels get their tile sizes as constant arguments, which only works if `cdef inline` is obeyed. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+
+#if defined(GRAPHDSL_AVX512)
+enum { LANES = 16, REGISTERS = 32, TILE_VECTORS = 4, FACTOR_LANES = 1 };
+#elif defined(GRAPHDSL_AVX2)
+enum { LANES = 8, REGISTERS = 16, TILE_VECTORS = 2, FACTOR_LANES = 1 };
+#elif defined(GRAPHDSL_NEON)
+enum { LANES = 4, REGISTERS = 32, TILE_VECTORS = 4, FACTOR_LANES = 4 };
+#else
+enum { LANES = 4, REGISTERS = 16, TILE_VECTORS = 2, FACTOR_LANES = 1 };
+#endif
+
+/* The compiler gives these types + - * / and comparisons. */
+typedef float vec __attribute__((vector_size(4 * LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4)));
+
+INLINE vec load(const float *p) { return *(const unaligned_vec *)p; }
+INLINE void store(float *p, vec v) { *(unaligned_vec *)p = v; }
+INLINE vec splat(float x) { return x - (vec){0}; }
+INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
+INLINE vec blend(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
+INLINE vec if_less(vec a, vec b, vec yes, vec no) { return blend(a < b, yes, no); }
+INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 3); }
+INLINE void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
+
+#if defined(GRAPHDSL_AVX512)
+#include "avx512.h"
+#elif defined(GRAPHDSL_AVX2)
+#include "avx2.h"
+#elif defined(GRAPHDSL_NEON)
+#include "neon.h"
+#else
+#include "generic.h"
+#endif
+
+#if !defined(GRAPHDSL_AVX512) && !defined(GRAPHDSL_AVX2)
+INLINE vec load_first(const float *p, ptrdiff_t n, vec fill) {
+    if (n >= LANES) return load(p);
+    return (vec){p[0], n > 1 ? p[1] : fill[1], n > 2 ? p[2] : fill[2], fill[3]};
+}
+INLINE void store_first(float *p, vec v, ptrdiff_t n) {
+    if (n >= LANES) return store(p, v);
+    p[0] = v[0];
+    if (n > 1) p[1] = v[1];
+    if (n > 2) p[2] = v[2];
+}
+INLINE vec zip_low(vec a, vec b) { return (vec){a[0], b[0], a[1], b[1]}; }
+INLINE vec zip_high(vec a, vec b) { return (vec){a[2], b[2], a[3], b[3]}; }
+#endif
+
+#if !defined(GRAPHDSL_AVX512)
+/* In two halves, so that neither factor leaves the range of normal numbers. */
+INLINE vec times_power_of_two(vec x, vec exponent) {
+    ivec whole = __builtin_convertvector(exponent, ivec), half = whole >> 1;
+    return x * (vec)(((half + 127) & 255) << 23) * (vec)(((whole - half + 127) & 255) << 23);
+}
+#endif
+
+#if !defined(GRAPHDSL_NEON)
+INLINE vec fma_factor(vec a, const float *factors, int lane, vec c) { return fma_(a, splat(factors[lane]), c); }
+#endif

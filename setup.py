@@ -1,0 +1,56 @@
+"""Builds the Cython modules: the kernels once for each instruction set, and the rest for the baseline."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+SOURCES = Path("graphdsl/cython_kernels")
+
+# The platform's name follows a cross build, which `platform.machine()` does not.
+MACHINE = sysconfig.get_platform().rpartition("-")[2]
+INSTRUCTION_SETS = {
+    "generic": ({MACHINE}, []),
+    "neon": ({"aarch64", "arm64"}, ["-fno-schedule-insns"]),  # early scheduling makes the tiles spill
+    "avx2": ({"x86_64"}, ["-mavx2", "-mfma"]),
+    "avx512": ({"x86_64"}, ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"]),
+}
+# Kernels ask for every FMA themselves. Their tiles stay in registers only if loops unroll completely.
+KERNEL_FLAGS = [
+    "-O3",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fno-tree-loop-distribute-patterns",
+    "-fno-tree-vectorize",
+    "--param=max-completely-peel-times=32",
+    "--param=max-completely-peeled-insns=100000",
+    "--param=max-peel-branches=100000",
+]
+
+
+def extensions() -> list[Extension]:
+    modules = []
+    for source in sorted(SOURCES.glob("*.pyx")):
+        machines, flags = INSTRUCTION_SETS.get(source.stem, ({MACHINE}, None))
+        if MACHINE in machines:
+            options = ["-O1"] if flags is None else [*KERNEL_FLAGS, *flags, f"-DGRAPHDSL_{source.stem.upper()}"]
+            module = Extension(
+                f"graphdsl.cython_kernels.{source.stem}",
+                [str(source)],
+                include_dirs=[str(SOURCES)],
+                depends=[str(header) for header in SOURCES.rglob("*.h")],
+                extra_compile_args=["-g0", *options],
+            )
+            modules.append(module)
+    return modules
+
+
+setup(
+    ext_modules=cythonize(
+        extensions(), build_dir="build/cython", compiler_directives={"language_level": 3, "cdivision": True}
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,0 +1,22 @@
+from functools import partial
+
+import pytest
+
+from graphdsl import Stream
+from graphdsl.cython_kernels.features import instruction_sets
+
+CONFIGURATIONS = {
+    "reference": {"target": "reference"},
+    **{name: {"target": name} for name in instruction_sets()},
+}
+
+
+@pytest.fixture(params=CONFIGURATIONS)
+def finalize(request):
+    """`Stream.finalize` for each way of running a network on this machine."""
+    return partial(Stream.finalize, **CONFIGURATIONS[request.param])
+
+
+@pytest.fixture(params=instruction_sets())
+def instruction_set(request):
+    return request.param
