@@ -1,6 +1,6 @@
 """ONNX import: a table from each operator to nodes, and the walk that applies it to a file."""
 
-from . import arithmetic, constants, dense, movement, normalization, resizing, windows  # noqa: F401 (they fill the table)
+from . import arithmetic, constants, dense, host, movement, normalization, resizing, windows  # noqa: F401 (they fill the table)
 from .importer import load_onnx
 from .table import CONVERTERS
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from graphdsl.nodes import Elementwise, Operand, Program, Reduce, Tensor, activation, apply
+from graphdsl.nodes import Array, Elementwise, Operand, Program, Reduce, Tensor, activation, apply
 
+from .host import NumpyFunction
 from .model_file import dtype_of
-from .table import CONVERTERS, Builder, Converter, converts, known, listed, require
+from .table import CONVERTERS, Builder, Converter, converts, known, listed
 
 _x, _y = Operand(0), Operand(1)
 
@@ -99,29 +100,35 @@ def clip(build: Builder, x: Tensor, min: Tensor | float | None = None, max: Tens
     return build.compute(program, *operands)
 
 
-def power(base: Program, exponent: float) -> Program:
-    """`base ** exponent` by squaring and square roots."""
-    require(abs(exponent) <= 64 and exponent * 8 % 1 == 0, f"the exponent {exponent}")
+def power(build: Builder, x: Tensor, exponent: float) -> Tensor:
+    """Floats to a fixed power."""
+    if 0 < abs(exponent) <= 64 and exponent * 8 % 1 == 0:
+        return build.compute(_by_squares_and_roots(_x, exponent), x)
+    return build.add(NumpyFunction(_numpy_power), x, build.constant(exponent))
+
+
+def _by_squares_and_roots(base: Program, exponent: float) -> Program:
     if exponent < 0:
-        return apply("div", 1, power(base, -exponent))
+        return apply("div", 1, _by_squares_and_roots(base, -exponent))
     if exponent % 1:
-        root = power(apply("sqrt", base), exponent % 1 * 2)
-        return root if exponent < 1 else power(base, exponent // 1) * root
+        root = _by_squares_and_roots(apply("sqrt", base), exponent % 1 * 2)
+        return root if exponent < 1 else _by_squares_and_roots(base, exponent // 1) * root
     if exponent == 1:
         return base
-    even = power(base * base, exponent // 2)
+    even = _by_squares_and_roots(base * base, exponent // 2)
     return even * base if exponent % 2 else even
+
+
+def _numpy_power(x: Array, y: Array) -> Array:
+    """NumPy refuses integers to a negative power, which ONNX truncates."""
+    return np.asarray(np.power(x, y if np.all(y >= 0) else y.astype(np.float64))).astype(x.dtype)
 
 
 @converts("Pow")
 def raise_to_power(build: Builder, x: Tensor, y: Tensor) -> Tensor:
-    exponents = known(y, "an exponent")
-    if x.value is not None:
-        return build.constant(np.power(x.value, exponents), x.dtype)
-    require(exponents.size == 1, "several exponents")
-    x, exponent = build.reshape(x, *np.broadcast_shapes(x.shape, y.shape)), exponents.item()
-    require(x.dtype.kind == "f" or (exponent >= 0 and exponent % 1 == 0), f"integers to the power {exponent}")
-    return build.compute(power(_x, exponent), x) if exponent else build.constant(np.ones(x.shape, x.dtype))
+    if x.dtype.kind != "f" or y.value is None or y.value.size != 1:
+        return build.add(NumpyFunction(_numpy_power), x, y)
+    return power(build, build.reshape(x, *np.broadcast_shapes(x.shape, y.shape)), y.value.item())
 
 
 @converts("Cast", "CastLike")
@@ -135,7 +142,8 @@ def cast(
     if x.value is not None:
         with np.errstate(all="ignore"):
             return build.constant(x.value.astype(dtype))
-    require(dtype.kind != "b", "to bool at run time")
+    if dtype.kind == "b":
+        return build.add(NumpyFunction(np.not_equal), x, build.constant(0, x.dtype))
     return build.add(Elementwise(_x, "wrap", dtype), x)
 
 

@@ -1,47 +1,15 @@
-"""Operators whose results are known at load: constants, and the arithmetic that exporters do on shapes."""
+"""Operators whose results are known at load, from which exporters' arithmetic on shapes starts."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from graphdsl.nodes import Array, Broadcast, Tensor, TensorInfo
 
 from .table import Builder, converts, known, listed
-
-_ON_CONSTANTS: dict[str, Callable[..., Array]] = {
-    "And": np.logical_and,
-    "Ceil": np.ceil,
-    "Cos": np.cos,
-    "Equal": np.equal,
-    "Floor": np.floor,
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
-    "Log": np.log,
-    "Not": np.logical_not,
-    "Or": np.logical_or,
-    "Round": np.rint,
-    "Sign": np.sign,
-    "Sin": np.sin,
-    "Where": np.where,
-    "Xor": np.logical_xor,
-}
-
-
-@converts(*_ON_CONSTANTS)
-def fold(build: Builder, *inputs: Tensor) -> Tensor:
-    with np.errstate(all="ignore"):
-        return build.constant(_ON_CONSTANTS[build.operator](*(known(tensor, "data") for tensor in inputs)))
-
-
-@converts("Mod")
-def remainder(build: Builder, a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    with np.errstate(all="ignore"):
-        return build.constant((np.fmod if fmod else np.mod)(known(a, "data"), known(b, "data")))
 
 
 @converts("Constant")

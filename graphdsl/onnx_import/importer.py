@@ -26,7 +26,7 @@ def load_onnx(path: Path, shapes: Mapping[str, Sequence[int]], outputs: Sequence
     try:
         model = read_model(path)
         wanted = list(dict.fromkeys(outputs or [value.name for value in model.graph.output]))
-        tensors = _Importer(model, path.parent, stream.graph).convert(shapes, wanted)
+        tensors = _Importer(model, path, stream.graph).convert(shapes, wanted)
     except GraphError as error:
         raise type(error)(f"cannot load {path}: {error}") from None
     for name, tensor in zip(wanted, tensors, strict=True):
@@ -37,8 +37,8 @@ def load_onnx(path: Path, shapes: Mapping[str, Sequence[int]], outputs: Sequence
 
 
 class _Importer:
-    def __init__(self, model: onnx.ModelProto, folder: Path, graph: Graph) -> None:
-        self._folder, self._graph, self._opset = folder, graph, opset_of(model)
+    def __init__(self, model: onnx.ModelProto, path: Path, graph: Graph) -> None:
+        self._path, self._graph, self._opset = path, graph, opset_of(model)
         self._operators = list(model.graph.node)
         self._producers = {name: index for index, node in enumerate(self._operators) for name in node.output if name}
         self._initializers = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -103,7 +103,7 @@ class _Importer:
 
     def _tensor(self, name: str) -> Tensor:
         if name not in self._tensors:
-            value = read_tensor(self._initializers[name], self._folder)
+            value = read_tensor(self._initializers[name], self._path)
             self._tensors[name] = self._graph.add(Constant(value, name=name))
         return self._tensors[name]
 
@@ -132,7 +132,7 @@ class _Importer:
     def _attribute(self, attribute: onnx.AttributeProto) -> Any:
         value = onnx.helper.get_attribute_value(attribute)
         if isinstance(value, onnx.TensorProto):
-            return read_tensor(value, self._folder)
+            return read_tensor(value, self._path)
         return value.decode() if isinstance(value, bytes) else value
 
 

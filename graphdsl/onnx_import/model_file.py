@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import mmap
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -14,22 +14,23 @@ from google.protobuf.message import DecodeError
 from graphdsl.nodes import Array, GraphError, TensorInfo, UnsupportedError
 from graphdsl.nodes.tensor_info import as_dtype
 
+from .wire import without_weights
+
 STANDARD_DOMAINS = ("", "ai.onnx")
 _OLDEST_OPSET = 7
 
 
 def read_model(path: Path) -> onnx.ModelProto:
     try:
-        data = path.read_bytes()
-    except (OSError, ValueError) as error:
-        raise GraphError(f"the file cannot be read: {error}") from None
-    if not data:
-        raise GraphError("the file is empty")
-    _refuse_lfs_pointer(data, "the file")
-    try:
-        model = onnx.ModelProto.FromString(data)
+        if not path.stat().st_size:
+            raise GraphError("the file is empty")
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            _refuse_lfs_pointer(data[:64], "the file")
+            model = onnx.ModelProto.FromString(without_weights(data))
     except DecodeError:
         model = onnx.ModelProto()
+    except (OSError, ValueError) as error:
+        raise GraphError(f"the file cannot be read: {error}") from None
     if not model.graph.output or not model.opset_import:
         raise GraphError("the file is cut off, or is not an ONNX model")
     return onnx.inliner.inline_local_functions(model) if model.functions else model
@@ -57,35 +58,33 @@ def dtype_of(element_type: int) -> np.dtype[Any]:
         raise UnsupportedError(f"tensors of type {names.get(element_type, element_type)}") from None
 
 
-def read_tensor(tensor: onnx.TensorProto, folder: Path) -> Array:
-    """An array that holds no reference to the model. External data is looked for in `folder`."""
+def read_tensor(tensor: onnx.TensorProto, model_path: Path) -> Array:
+    """An array that holds no reference to the model."""
     info = TensorInfo(tuple(tensor.dims), dtype_of(tensor.data_type))
     try:
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            return _read_external({entry.key: entry.value for entry in tensor.external_data}, info, folder)
+            return _read_external({entry.key: entry.value for entry in tensor.external_data}, info, model_path)
         return onnx.numpy_helper.to_array(tensor)
     except (OSError, ValueError, GraphError) as error:
         raise GraphError(f"cannot read {tensor.name!r}, declared as {info}: {error}") from None
 
 
-def _read_external(where: dict[str, str], info: TensorInfo, folder: Path) -> Array:
+def _read_external(where: dict[str, str], info: TensorInfo, model_path: Path) -> Array:
     """onnx's own reader refuses symbolic links, which is how download caches lay models out."""
     location = where.get("location", "")
     either_slash = PureWindowsPath(location)
     if either_slash.anchor or ".." in either_slash.parts:
         raise GraphError(f"external data must lie in the model's folder or below it, got {location!r}")
-    file, offset, length = folder / location, int(where.get("offset", 0)), math.prod(info.shape) * info.dtype.itemsize
+    file = model_path.parent / location if location else model_path
+    offset, length = int(where.get("offset", 0)), info.size * info.dtype.itemsize
     if not file.is_file():
         raise GraphError(f"the external data file {file} is missing")
     if int(where.get("length", length)) != length:
-        raise GraphError(f"its external data must be {length} bytes long, got {where['length']}")
+        raise GraphError(f"its data must be {length} bytes long, got {where['length']}")
     with file.open("rb") as data:
         _refuse_lfs_pointer(data.read(64), str(file))
         if not 0 <= offset <= file.stat().st_size - length:
             raise GraphError(f"{file} is cut off: it lacks the {length} bytes at offset {offset}")
         data.seek(offset)
-        return (
-            np.fromfile(data, info.dtype.newbyteorder("<"), info.size)
-            .astype(info.dtype, copy=False)
-            .reshape(info.shape)
-        )
+        stored = np.fromfile(data, info.dtype.newbyteorder("<"), info.size)
+    return stored.astype(info.dtype, copy=False).reshape(info.shape)

@@ -7,6 +7,7 @@ import math
 from graphdsl.nodes import BatchNormalization, Normalize, Operand, Pool, Reduce, Softmax, Tensor, apply, checks
 
 from .arithmetic import cast, power
+from .host import LogSoftmax
 from .table import Builder, converts, require
 
 
@@ -64,7 +65,7 @@ def layer_normalization(
     mean = build.add(Reduce("mean", (-1,)), rows)
     deviation = Operand(0) - Operand(1)
     variance = build.add(Reduce("mean", (-1,)), build.compute(deviation * deviation, rows, mean))
-    inverse_deviation = build.compute(power(Operand(0) + epsilon, -0.5), variance)
+    inverse_deviation = build.compute(apply("div", 1, apply("sqrt", Operand(0) + epsilon)), variance)
     kept = mean.shape + (1,) * (x.info.rank - rows.info.rank)
     return [y, *(cast(build, build.reshape(tensor, *kept), to=stash_type) for tensor in (mean, inverse_deviation))]
 
@@ -79,14 +80,16 @@ def local_response_normalization(
         build.compute(Operand(0) * Operand(0), x), x.shape[0], 1, x.shape[1], math.prod(x.shape[2:])
     )
     means = build.add(Pool("avg", (size, 1), padding="same", count_include_pad=True), squares)
-    return build.compute(Operand(0) / power(Operand(1) * alpha + bias, beta), x, build.reshape(means, *x.shape))
+    divisor = power(build, build.compute(Operand(0) * alpha + bias, build.reshape(means, *x.shape)), beta)
+    return build.compute(Operand(0) / Operand(1), x, divisor)
 
 
-@converts("Softmax")
+@converts("Softmax", "LogSoftmax")
 def softmax(build: Builder, x: Tensor, *, axis: int | None = None) -> Tensor:
+    node = Softmax if build.operator == "Softmax" else LogSoftmax
     if build.opset >= 13:
-        return build.add(Softmax(-1 if axis is None else axis), x)
-    return build.reshape(build.add(Softmax(), _merge_from(build, x, 1 if axis is None else axis)), *x.shape)
+        return build.add(node(-1 if axis is None else axis), x)
+    return build.reshape(build.add(node(), _merge_from(build, x, 1 if axis is None else axis)), *x.shape)
 
 
 def _merge_from(build: Builder, x: Tensor, axis: int) -> Tensor:

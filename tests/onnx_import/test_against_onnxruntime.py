@@ -20,12 +20,12 @@ def node(operator, inputs, **attributes):
 
 @pytest.fixture
 def check(write_model, run_everywhere):
-    def compare(nodes, x, opset=19, **constants):
+    def compare(nodes, x, opset=19, native=True, **constants):
         path = write_model(nodes, {"x": x}, constants, opset=opset)
         (expected,) = onnxruntime.InferenceSession(path).run(None, {"x": x})
         for results in run_everywhere(path, {"x": x}):
             np.testing.assert_allclose(results["y"], expected, rtol=0, atol=1e-4 * abs(expected).max(), strict=True)
-        assert all(graphdsl.load(path).validate("cpu")), "part of the model runs in NumPy"
+        assert all(graphdsl.load(path).validate("cpu")) or not native, "part of the model runs in NumPy"
 
     return compare
 
@@ -130,6 +130,21 @@ def test_older_opsets(check, opset, nodes):
 @pytest.mark.parametrize("exponent", [1, 2, 3, 7, 0.5, 1.5, 0.375, -1, -0.5, -2])
 def test_power(check, exponent):
     check("y = Pow (x, exponent)", abs(noise(3, 37)) + 0.5, exponent=float(exponent))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = LogSoftmax (c)",
+        "y = ArgMax <axis = 1, keepdims = 0> (c)",
+        "a = Abs (c)  y = Pow (a, third)",
+        "y = LRN <size = 3, alpha = 0.5, beta = 0.6> (c)",
+        "above = Greater (c, third)  y = Where (above, c, x)",
+        "r = Relu (c)  on = Cast <to = 9> (r)  mask = Cast <to = 1> (on)  y = Mul (mask, x)",
+    ],
+)
+def test_numpy_steps_after_a_convolution(check, nodes):
+    check(f"c = Conv (x, w)  {nodes}", noise(2, 5, 3, 4), 11, native=False, w=noise(5, 5, 1, 1), third=1 / 3)
 
 
 def test_shape_arithmetic_is_folded(check):

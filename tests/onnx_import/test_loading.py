@@ -152,6 +152,16 @@ def test_a_file_cut_off_anywhere(matmul):
             load(matmul)
 
 
+def test_large_weights_are_read_from_their_place_in_the_file(write_model):
+    a, b = np.random.default_rng(0).random((2, 2, 5001), np.float32)
+    path = write_model("p = MatMul (x, a)  y = Sub (p, b)", {"x": X}, {"a": a, "b": b})
+    stream, whole = load(path), path.read_bytes()
+    path.write_bytes(whole[: len(whole) * 3 // 4])
+    np.testing.assert_allclose(stream.finalize()(X), X @ a - b, atol=1e-6)
+    with pytest.raises(GraphError, match="cut off"):
+        load(path)
+
+
 def test_paths_that_are_no_file(tmp_path):
     for path, message in (tmp_path / "absent.onnx", "absent.onnx"), (tmp_path, "cannot be read"), (3, "got a int"):
         with pytest.raises(GraphError, match=message):

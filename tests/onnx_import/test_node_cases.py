@@ -17,9 +17,7 @@ from graphdsl.onnx_import import CONVERTERS
 FIRST_CONSTANT = {
     **dict.fromkeys(["Dropout", "Expand", "Gather", "Pad", "Pow", "Reshape", "Resize", "Slice", "Split"], 1),
     **dict.fromkeys(["Squeeze", "Tile", "Unsqueeze", "Upsample", *(op for op in CONVERTERS if "Reduce" in op)], 1),
-    **dict.fromkeys(["And", "Ceil", "ConstantOfShape", "Cos", "Equal", "Floor", "Greater", "GreaterOrEqual"], 0),
-    **dict.fromkeys(["Less", "LessOrEqual", "Log", "Mod", "Not", "Or", "Range", "ReduceProd", "Round", "Sign"], 0),
-    **dict.fromkeys(["Sin", "Where", "Xor"], 0),
+    **dict.fromkeys(["ConstantOfShape", "Range", "ReduceProd"], 0),
     "ConvTranspose": 1,
 }
 REFUSED = [
@@ -27,9 +25,8 @@ REFUSED = [
     "lrn_float16|maxpool_2d_uint8|reduce_m.._.*bool",
     "_not_[234]d",  # written for opset 1
     "_(averagepool|maxpool|convtranspose)_3d",
-    "argmax|training|wrap",
+    "with_argmax|training|wrap",
     "matmul_([34]d|bcast|1d_3d)$",
-    "pow(_example|_bcast_array|_types.*)?$",
     "resize.*(cubic|antialias|tf_crop|not_larger|not_smaller|downsample_scales_linear_align_corners)",
 ]
 
