@@ -136,10 +136,10 @@ class Fused(Node):
         y = _evaluate(self.core, x, *parameters)
         return _evaluate(Elementwise(self.epilogue), y, *after) if self.epilogue else y
 
-    def expand(self, graph: Graph, *inputs: Tensor) -> Tensor:
+    def expand(self, graph: Graph, *inputs: Tensor) -> Tensor | None:
         """Lets a core that can carry the programs along do so, or else peels off one of them."""
         if hasattr(self.core, "expand_fused"):
-            carried: Tensor = self.core.expand_fused(graph, self, *inputs)
+            carried: Tensor | None = self.core.expand_fused(graph, self, *inputs)
             return carried
         core_inputs, before, after = self.split(inputs)
         if self.prologue:
