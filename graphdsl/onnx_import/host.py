@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphdsl.nodes import Array, Node, Tensor, TensorInfo, checks
+from graphdsl.nodes import Array, GraphError, Node, Tensor, TensorInfo, checks
 from graphdsl.nodes.movement import resized
 from graphdsl.nodes.tensor_info import require_floats
 
@@ -65,6 +65,27 @@ class ArgExtremum(Node):
         if self.last:
             return np.asarray(x.shape[self.axis] - 1 - find(np.flip(x, self.axis), self.axis, keepdims=True))
         return np.asarray(find(x, self.axis, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Gather(Node):
+    """The elements at `indices` along `axis`, as `numpy.take` picks them."""
+
+    axis: int
+
+    def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
+        if indices.dtype.kind != "i":
+            raise GraphError(f"indices must be signed integers, got {indices}")
+        return x.with_shape((*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :]))
+
+    def reference(self, x: Array, indices: Array) -> Array:
+        return np.take(x, from_front(indices, x.shape[self.axis]), self.axis)
+
+
+def from_front(indices: Array, length: int) -> Array:
+    if np.any((indices < -length) | (indices >= length)):
+        raise GraphError(f"indices must lie within an axis of size {length}, got {indices.min()} to {indices.max()}")
+    return np.where(indices < 0, indices + length, indices)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from graphdsl.nodes import (
+    Array,
     Broadcast,
     Concat,
     Flatten,
@@ -22,11 +23,10 @@ from graphdsl.nodes import (
     checks,
 )
 
+from .host import Gather, from_front
 from .table import Builder, converts, known, listed, require
 
 Integers: TypeAlias = Tensor | Sequence[int] | None
-
-_MOST_GATHERED_SLICES = 64
 
 
 @converts("Identity")
@@ -115,17 +115,20 @@ def slice_axes(
 
 @converts("Gather")
 def gather(build: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    axis, wanted = checks.axis(axis, x.info.rank), known(indices, "indices")
-    length = x.shape[axis]
-    if np.any((wanted < -length) | (wanted >= length)):
-        raise GraphError(f"indices must lie within axis {axis} of {x.shape}, got {wanted.min()} to {wanted.max()}")
-    if x.value is not None:
-        return build.constant(np.take(x.value, wanted, axis))
-    require(wanted.size <= _MOST_GATHERED_SLICES, f"more than {_MOST_GATHERED_SLICES} indices")
-    bounds = [(index % length, index % length + 1) for index in wanted.ravel().tolist()] or [(0, 0)]
-    parts = [build.add(Slice((start,), (end,), (axis,)), x) for start, end in bounds]
-    joined = build.add(Concat(axis), *parts) if len(parts) > 1 else parts[0]
-    return build.reshape(joined, *x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    axis = checks.axis(axis, x.info.rank)
+    run = None if indices.value is None else _as_range(indices.value, x.shape[axis])
+    if not run:
+        return build.add(Gather(axis), x, indices)
+    part = build.add(Slice((run.start,), (run.stop if run.stop >= 0 else None,), (axis,), (run.step,)), x)
+    return build.reshape(part, *x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+
+
+def _as_range(indices: Array, length: int) -> range | None:
+    """Evenly spaced indices as a range, which a slice can take without copying."""
+    positions = from_front(indices, length).ravel().tolist()
+    step = positions[1] - positions[0] if len(positions) > 1 else 1
+    run = range(positions[0], positions[-1] + step, step) if positions and step else None
+    return run if run and list(run) == positions else None
 
 
 @converts("Pad")

@@ -147,6 +147,14 @@ def test_numpy_steps_after_a_convolution(check, nodes):
     check(f"c = Conv (x, w)  {nodes}", noise(2, 5, 3, 4), 11, native=False, w=noise(5, 5, 1, 1), third=1 / 3)
 
 
+@pytest.mark.parametrize(
+    ("indices", "native"),
+    [(-1, True), ([2, 1, 0], True), ([4, 1], True), ([[0, 1], [2, -2]], True), ([1, 1], False), ([0, 1, 3], False)],
+)
+def test_gather(check, indices, native):
+    check("y = Gather <axis = 1> (x, indices)", noise(2, 5, 3), native=native, indices=indices)
+
+
 def test_shape_arithmetic_is_folded(check):
     nodes = """
         shape = Shape (x)

@@ -124,6 +124,14 @@ def test_malformed_graphs(write_model, nodes, message):
         load(write_model(nodes, {"x": X}, {"huge": [2**40]}))
 
 
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_an_index_out_of_range_at_run_time(write_model, target):
+    indices = np.array([0, 2])
+    network = load(write_model("y = Gather <axis = 1> (x, i)", {"x": X, "i": indices})).finalize(target)
+    with pytest.raises(GraphError, match="axis of size 2, got 0 to 2"):
+        network(X, indices)
+
+
 @pytest.mark.parametrize("opset", [6, 1000])
 def test_opsets_out_of_range(write_model, opset):
     with pytest.raises(UnsupportedError, match=f"got {opset}"):

@@ -15,7 +15,7 @@ from graphdsl.onnx_import import CONVERTERS
 
 # The first input that has to be a constant, for the operators that have such inputs.
 FIRST_CONSTANT = {
-    **dict.fromkeys(["Dropout", "Expand", "Gather", "Pad", "Pow", "Reshape", "Resize", "Slice", "Split"], 1),
+    **dict.fromkeys(["Dropout", "Expand", "Pad", "Pow", "Reshape", "Resize", "Slice", "Split"], 1),
     **dict.fromkeys(["Squeeze", "Tile", "Unsqueeze", "Upsample", *(op for op in CONVERTERS if "Reduce" in op)], 1),
     **dict.fromkeys(["ConstantOfShape", "Range", "ReduceProd"], 0),
     "ConvTranspose": 1,
