@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -16,9 +18,22 @@ _Signature: TypeAlias = tuple[tuple[Shape, Any], ...]
 _KEPT_PLANS = 8
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Preparing a graph makes many objects and no cycles: scanning them took a third of the time of a deep one."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Network:
     """Made by `Stream.finalize`. Any thread may call it at any time."""
 
+    @_collector_paused()
     def __init__(self, source: Graph, backend: Backend, mutators: Sequence[Mutator], verify: Any = None) -> None:
         self.backend = backend
         self.graph = specialise(source)

@@ -32,10 +32,11 @@ def lower_batch_norm(graph: Graph, norm: Match[BatchNormalization]) -> Tensor:
     """One multiply-add where that is accurate, and otherwise the node's own expansion."""
     x, gamma, beta, mean, variance = norm.inputs
     require_float32(x)
-    if mean.value is not None and all(tensor.value is not None for tensor in (gamma, beta, variance)):
+    if not (gamma.value is None or beta.value is None or mean.value is None or variance.value is None):
         scale = derive(normalization_scale, gamma, variance, norm.node.epsilon)
         with np.errstate(all="ignore"):
-            accurate = (np.abs(mean.value * scale.value) < LARGEST_CANCELLATION).all()
+            spread = np.abs(gamma.value).max(initial=0)
+            accurate = (np.abs(mean.value * scale.value) <= LARGEST_CANCELLATION * spread).all()
         if accurate:
             shape = (x.shape[1], *[1] * (x.info.rank - 2))
             operands = [graph.add(derive(np.reshape, c, shape)) for c in (scale, derive(_shift, scale, beta, mean))]

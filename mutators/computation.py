@@ -1,11 +1,11 @@
 """Compares nodes by what they compute, where the graph compares them by identity."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from graphdsl.nodes import Node
+from graphdsl.nodes.graph import LAST_INFERENCE
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Computation:
     """A node as a dictionary key: equal to another if they give the same results from the same inputs."""
 
     node: Node = field(compare=False)
-    key: Hashable
+    key: object
 
     @staticmethod
     def of(node: Node) -> "Computation":
@@ -25,12 +25,13 @@ class Computation:
         return Computation(node, key)
 
 
-def _key(value: object) -> Hashable:
+def _key(value: object) -> object:
     """Stricter than `==`, which holds between 1 and True, and between the two zeros."""
     if isinstance(value, tuple):
         return tuple(map(_key, value))
     if isinstance(value, (float, np.floating)):
         return type(value), repr(value)
     if isinstance(value, Node):
-        return type(value), *[(name, _key(field)) for name, field in vars(value).items() if name != "name"]
+        # Not only its fields: a node that is no dataclass has parameters too.
+        return type(value), *[(k, _key(v)) for k, v in vars(value).items() if k not in ("name", LAST_INFERENCE)]
     return type(value), value

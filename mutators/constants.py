@@ -26,6 +26,7 @@ def fold_constants(graph: Graph, match: Match[Node]) -> list[Tensor] | None:
     """A node that reads only constants becomes a constant, unless that would store much more than they do."""
     if any(tensor.value is None for tensor in match.inputs):
         return None
+    require(hasattr(match.node, "reference"), "the node has no reference to compute it with")
     outputs, infos = graph.outputs(match.node), tuple(tensor.info for tensor in match.inputs)
     size, budget = sum(t.info.size for t in outputs), sum(t.info.size for t in set(match.inputs)) + _ALWAYS_SMALL
     require(size <= budget or _is_weight(graph, match.output), f"the result would store {size} elements")

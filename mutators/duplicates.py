@@ -1,7 +1,5 @@
 """Computes once what the graph computes twice."""
 
-from collections.abc import Hashable
-
 from graphdsl.nodes import Constant, Graph, Input, Node, Output
 
 from .computation import Computation
@@ -10,8 +8,8 @@ from .report import record
 
 def merge_duplicates(graph: Graph) -> bool:
     """Of the nodes with the same parameters and the same inputs, keep the first."""
-    by_inputs: dict[Hashable, Node] = {}
-    by_computation: dict[Hashable, Node] = {}
+    by_inputs: dict[object, Node] = {}
+    by_computation: dict[object, Node] = {}
     changed = False
     for node in graph.in_order():
         if isinstance(node, (Constant, Input, Output)):
@@ -31,7 +29,7 @@ def merge_duplicates(graph: Graph) -> bool:
     return changed
 
 
-def _operands(graph: Graph, node: Node) -> Hashable:
+def _operands(graph: Graph, node: Node) -> object:
     """Scalars count by value, since each use of a number is a constant of its own."""
     return tuple(
         (tensor.info, value.tobytes()) if (value := tensor.value) is not None and value.size == 1 else tensor

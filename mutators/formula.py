@@ -42,10 +42,10 @@ class Formula(NamedTuple):
     def simplified(self, main: Tensor | None = None) -> Formula:
         """With scalar constants as literals, every other tensor in use listed once, and `main` as operand 0."""
         indices = {main: 0} if main else {}
-        used = self.program.terms
+        used = _used_operands(self.program)
         parts: list[Program] = []
         for index, tensor in enumerate(self.operands):
-            if Operand(index) not in used:
+            if index not in used:
                 parts.append(Operand(index))
             elif tensor.value is not None and tensor.value.size == 1 and tensor is not main:
                 parts.append(Literal(tensor.value.item()))
@@ -63,6 +63,12 @@ class Formula(NamedTuple):
 _substitute = lru_cache(4096)(Program.substitute)
 
 
+@lru_cache(4096)
+def _used_operands(program: Program) -> frozenset[int]:
+    return frozenset(term.index for term in program.terms if isinstance(term, Operand))
+
+
+@lru_cache(4096)
 def _is_short(program: Program) -> bool:
     # Terms are shared, so repeated squaring doubles the written form with each one that it adds.
     written: dict[Program, int] = {}

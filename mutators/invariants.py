@@ -13,8 +13,8 @@ class Invariants:
 
     def check(self, graph: Graph) -> None:
         """Raise a GraphError unless the graph is well formed, and has the inputs and outputs that it had."""
-        for node, outputs in graph.nodes(data="outputs"):
-            if outputs is None:
+        for node, attributes in graph.nodes.items():
+            if "outputs" not in attributes:
                 raise GraphError(f"{node} was not added with `graph.add`, so it has no tensors")
         for node in graph:
             try:
@@ -30,7 +30,7 @@ class Invariants:
                 raise GraphError(f"the {kind} were {_listed(before)}, and are now {_listed(after)}")
 
     def _check_node(self, graph: Graph, node: Node, inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> None:
-        if sum(map(len, graph.pred[node].values())) != len(inputs):
+        if sum(graph.number_of_edges(source, node) for source in graph.predecessors(node)) != len(inputs):
             raise GraphError(f"two tensors feed one input of {node}")
         if any(tensor.node is not node for tensor in outputs):
             raise GraphError(f"{node} holds the tensors of another node")

@@ -12,7 +12,7 @@ from .rewrite import Match, require
 Linear: TypeAlias = Convolution | FullyConnected
 
 LARGEST_CANCELLATION = 64
-"""`(x - m) * s` is computed as `x * s - m * s` only if `m * s` is below this: it costs that many roundings."""
+"""`(x - m) * s` becomes `x * s - m * s` only if `m * s` is at most this many times the size of a usual result."""
 
 
 def channel_axis(linear: Match[Linear]) -> int:

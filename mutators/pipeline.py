@@ -89,6 +89,6 @@ class _Run:
             raise MutatorError(name, f"{fault}: {cause}") from error
         if change:
             raise MutatorError(name, f"changed the answer: {change}")
-        if len(self.report.fired) == fired:
+        if changed and len(self.report.fired) == fired:
             self.report.add(Event(name))
         return changed

@@ -1,6 +1,7 @@
 """Checks that turn the values a user wrote into plain Python ones, or refuse them."""
 
 from collections.abc import Collection
+from math import inf
 from numbers import Real
 from typing import TypeVar
 
@@ -24,6 +25,9 @@ def integer(what: str, value: object, minimum: int | None = None, maximum: int |
 def integers(what: str, values: object, minimum: int | None = None, maximum: int | None = None) -> tuple[int, ...]:
     if not isinstance(values, tuple | list):
         raise GraphError(f"{what} must be a sequence of integers, got {values!r}")
+    low, high = -inf if minimum is None else minimum, inf if maximum is None else maximum
+    if all(type(value) is int and low <= value <= high for value in values):
+        return tuple(values)  # the usual case, without the cost of a message
     each = f"each of {what} {values}"
     return tuple(integer(each, value, minimum, maximum) for value in values)
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 else:
     _MultiDiGraph = nx.MultiDiGraph
 
+LAST_INFERENCE = "_last_inference"
+
 
 class Graph(_MultiDiGraph):
     """A networkx graph of Node objects, with methods that keep it well formed.
@@ -42,14 +44,12 @@ class Graph(_MultiDiGraph):
 
     def inputs(self, node: Node) -> tuple[Tensor, ...]:
         """The tensors that `node` reads, in order."""
-        if not self._pred[node]:
-            return ()
-        by_index = {
-            index: self._node[producer]["outputs"][edge["port"]]
-            for producer, edges in self._pred[node].items()
-            for index, edge in edges.items()
-        }
-        return tuple([by_index[index] for index in range(len(by_index))])
+        by_index = {}
+        for producer, edges in self._pred[node].items():
+            outputs = self._node[producer]["outputs"]
+            for index, edge in edges.items():
+                by_index[index] = outputs[edge["port"]]
+        return tuple(map(by_index.__getitem__, range(len(by_index)))) if by_index else ()
 
     def outputs(self, node: Node) -> tuple[Tensor, ...]:
         """The tensors that `node` produces."""
@@ -98,6 +98,18 @@ class Graph(_MultiDiGraph):
                     pending.append(tensor.node)
         return list(finished)
 
+    def copy(self, as_view: bool = False) -> Graph:
+        """Another graph of the same nodes and tensors, made several times faster than networkx does."""
+        if as_view:
+            return super().copy(as_view)
+        copy = Graph(**self.graph)
+        for node, attributes in self._node.items():
+            copy._node[node], copy._pred[node], copy._succ[node] = attributes.copy(), {}, {}
+        for node, readers in self._succ.items():
+            for reader, edges in readers.items():
+                copy._succ[node][reader] = copy._pred[reader][node] = {i: edge.copy() for i, edge in edges.items()}
+        return copy
+
     def newest(self, count: int) -> list[Node]:
         """The `count` nodes that were added last, in order of creation."""
         return list(islice(reversed(self._node), count))[::-1]
@@ -121,7 +133,8 @@ class Graph(_MultiDiGraph):
         outputs = tuple([Tensor(node, port, info) for port, info in enumerate(infos)])
         self.add_node(node, outputs=outputs)
         for index, tensor in enumerate(inputs):
-            self.add_edge(tensor.node, node, index, port=tensor.port)
+            edges = self._succ[tensor.node][node] = self._pred[node].setdefault(tensor.node, {})
+            edges[index] = {"port": tensor.port}
         return outputs
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None, name: str = "") -> Tensor:
@@ -153,6 +166,10 @@ def infer(node: Node, inputs: Sequence[TensorInfo]) -> tuple[Node, tuple[TensorI
     """The concrete form of `node` for these inputs, and a description of each of its outputs."""
     if not isinstance(node, Node) or not hasattr(node, "infer"):
         raise GraphError(f"expected a Node with an `infer` method, got {node!r}")
+    # Nodes never change, and each is asked again whenever its graph is specialised, fused, checked or run.
+    inputs, last = tuple(inputs), node.__dict__.get(LAST_INFERENCE)
+    if last and last[0] == inputs:
+        return last[1] or node, last[2]
     try:
         concrete = node.specialise(*inputs)
         outputs = concrete.infer(*inputs)
@@ -164,6 +181,8 @@ def infer(node: Node, inputs: Sequence[TensorInfo]) -> tuple[Node, tuple[TensorI
     outputs = tuple(outputs) if isinstance(outputs, Sequence) else (outputs,)
     if not all(isinstance(output, TensorInfo) for output in outputs):
         raise GraphError(f"{node}: `infer` must return a TensorInfo for each output, got {outputs}")
+    node.__dict__[LAST_INFERENCE] = inputs, concrete, outputs
+    concrete.__dict__[LAST_INFERENCE] = inputs, None, outputs  # a cycle would delay freeing a constant's array
     return concrete, outputs
 
 

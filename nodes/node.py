@@ -18,7 +18,7 @@ Expansion: TypeAlias = "Tensor | Sequence[Tensor] | None"
 
 def freeze(value: object) -> object:
     """Lists become tuples, so that a description cannot change after it is written."""
-    return tuple(map(freeze, value)) if isinstance(value, list | tuple | range) else value
+    return tuple(map(freeze, value)) if isinstance(value, (list, tuple, range)) else value
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ class Program:
         arguments = self.arguments if isinstance(self, Apply) else ()
         return (*dict.fromkeys(term for argument in arguments for term in argument.terms), self)
 
-    @property
+    @cached_property
     def arity(self) -> int:
         """How many operands the program takes."""
         return 1 + max((term.index for term in self.terms if isinstance(term, Operand)), default=-1)

@@ -21,7 +21,7 @@ _LARGEST = 2**20
 
 
 def pair(what: str, value: Sizes) -> Shape:
-    sizes = checks.integers(what, value if isinstance(value, tuple | list) else (value, value), 1, _LARGEST)
+    sizes = checks.integers(what, value if isinstance(value, (tuple, list)) else (value, value), 1, _LARGEST)
     if len(sizes) != 2:
         raise GraphError(f"{what} must be one number or (height, width), got {value}")
     return sizes
