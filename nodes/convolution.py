@@ -98,13 +98,15 @@ class FullyConnected(Node):
     def reference(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
         return np.asarray(x.astype(np.float64) @ weights.T + (0 if bias is None else bias))
 
-    def expand(self, graph: Graph, *inputs: Tensor) -> Tensor:
+    def expand(self, graph: Graph, *inputs: Tensor) -> Tensor | None:
         return self.expand_fused(graph, Fused.of(self), *inputs)
 
-    def expand_fused(self, graph: Graph, fused: Fused, *inputs: Tensor) -> Tensor:
+    def expand_fused(self, graph: Graph, fused: Fused, *inputs: Tensor) -> Tensor | None:
         """A 1x1 convolution over a channels-last view of the rows, with the same fused programs."""
         (x, weights, *bias), before, after = fused.split(inputs)
         rows = x.shape[:-1]
+        if 0 in rows:
+            return None  # no window fits an image without rows
 
         def as_images(tensor: Tensor) -> Tensor:
             width = tensor.shape[-1:] or (1,)
