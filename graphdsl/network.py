@@ -19,7 +19,7 @@ _KEPT_PLANS = 8
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Preparing a graph makes many objects and no cycles: scanning them took a third of the time of a deep one."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -33,7 +33,6 @@ def _collector_paused() -> Iterator[None]:
 class Network:
     """Made by `Stream.finalize`. Any thread may call it at any time."""
 
-    @_collector_paused()
     def __init__(self, source: Graph, backend: Backend, mutators: Sequence[Mutator], verify: Any = None) -> None:
         self.backend = backend
         self.graph = specialise(source)

@@ -15,7 +15,7 @@ from graphdsl.mutators import DEFAULT_MUTATORS, Mutator, resolve_mutators
 from graphdsl.nodes import Constant, Graph, GraphError, Input, Node, Output, Shape, Tensor, specialise
 
 from .layers.base import Layer, LayerLike, as_layer
-from .network import Network
+from .network import Network, collector_paused
 from .weights import Weights, WeightSource
 
 
@@ -194,11 +194,12 @@ class Stream:
         """
         chosen = DEFAULT_MUTATORS if mutators is None else resolve_mutators(mutators)
         backend = create_backend(target, threads=threads, precision=precision, **options)
-        graph = self.finished_graph()
-        if unread := self.weights.unread():
-            listed = ", ".join(map(repr, unread[:5])) + (", ..." if len(unread) > 5 else "")
-            warnings.warn(f"no layer of {self.name!r} reads {len(unread)} of its weights: {listed}", stacklevel=2)
-        return Network(graph, backend, chosen, verify)
+        with collector_paused():
+            graph = self.finished_graph()
+            if unread := self.weights.unread():
+                listed = ", ".join(map(repr, unread[:5])) + (", ..." if len(unread) > 5 else "")
+                warnings.warn(f"no layer of {self.name!r} reads {len(unread)} of its weights: {listed}", stacklevel=2)
+            return Network(graph, backend, chosen, verify)
 
 
 class SubStream(Stream):

@@ -91,18 +91,18 @@ def _bias_after(line: Array, bias: Array | float = 0) -> Array:
     return np.asarray(bias * line[0] + line[1], np.float32)
 
 
-def _per_weight(values: Array, weights: Array, groups: int) -> Array:
-    """A value for each input channel, arranged to broadcast against `weights`."""
-    by_filter = np.repeat(values.reshape(groups, -1), len(weights) // groups if groups > 1 else 1, axis=0)
-    return by_filter.reshape(*by_filter.shape, *[1] * (weights.ndim - 2))
+def _by_group(weights: Array, groups: int) -> Array:
+    """The weights with the axes group, filter, input channel and tap."""
+    return weights.reshape(groups, len(weights) // groups, weights.shape[1], -1)
 
 
 def _scale_inputs(weights: Array, line: Array, groups: int) -> Array:
-    return np.asarray(weights * _per_weight(line[0].astype(np.float32), weights, groups))
+    scaled = _by_group(weights, groups) * line[0].astype(np.float32).reshape(groups, 1, -1, 1)
+    return np.asarray(scaled.reshape(weights.shape))
 
 
 def _shift_of_outputs(weights: Array, line: Array, groups: int) -> Array:
-    return np.asarray((weights * _per_weight(line[1], weights, groups)).reshape(len(weights), -1).sum(axis=1))
+    return np.ravel(np.einsum("gfct,gc->gf", _by_group(weights, groups), line[1].reshape(groups, -1)))
 
 
 def _bias_before(shift: Array, bias: Array | float = 0) -> Array:

@@ -1,5 +1,6 @@
 """The named activation functions, as elementwise programs. `a` and `b` are Arm Compute Library's."""
 
+from functools import cache
 from inspect import signature
 from math import inf
 from typing import Any
@@ -39,10 +40,19 @@ ACTIVATIONS |= {
 }
 
 
+@cache
+def _with_defaults(function: str) -> Program:
+    """One object for all the layers of a kind, so that its terms and its hash are worked out once."""
+    program: Program = ACTIVATIONS[function]()
+    return program
+
+
 def activation(function: str, a: float | None = None, b: float | None = None) -> Program:
     """The program of the activation called `function`."""
     build = ACTIVATIONS[checks.choice("the activation", function, ACTIVATIONS)]
     given = {key: checks.number(key, value) for key, value in {"a": a, "b": b}.items() if value is not None}
+    if not given:
+        return _with_defaults(function)
     if surplus := sorted(given.keys() - signature(build).parameters):
         raise GraphError(f"the activation {function!r} takes no parameter {surplus[0]}, got {given}")
     program: Program = build(**given)

@@ -178,8 +178,11 @@ def infer(node: Node, inputs: Sequence[TensorInfo]) -> tuple[Node, tuple[TensorI
     except TypeError:
         _check_input_count(node, inputs)
         raise
-    outputs = tuple(outputs) if isinstance(outputs, Sequence) else (outputs,)
-    if not all(isinstance(output, TensorInfo) for output in outputs):
+    if isinstance(outputs, TensorInfo):
+        outputs = (outputs,)
+    elif isinstance(outputs, Sequence) and all(isinstance(output, TensorInfo) for output in outputs):
+        outputs = tuple(outputs)
+    else:
         raise GraphError(f"{node}: `infer` must return a TensorInfo for each output, got {outputs}")
     node.__dict__[LAST_INFERENCE] = inputs, concrete, outputs
     concrete.__dict__[LAST_INFERENCE] = inputs, None, outputs  # a cycle would delay freeing a constant's array

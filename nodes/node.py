@@ -66,7 +66,7 @@ class Node:
         return self if unchanged else replace(self, **changes)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True, weakref_slot=True)
 class Tensor:
     """Output `port` of `node`."""
 

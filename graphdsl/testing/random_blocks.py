@@ -159,7 +159,8 @@ def _dense_block(dice: Dice, x: Stream) -> LayerLike:
     for _ in range(dice.randint(2, 3)):
         growth = ConvolutionLayer(dice.choice((3, 16)), dice.choice((1, 3)), padding="same")
         features.append(SubStream(x) << ConcatLayer(*features) << _batch_norm(dice, x) << growth)
-    return ConcatLayer(*features)
+    transition = ConvolutionLayer(6, 1) << PoolingLayer("avg", 2, 2, dice.choice((0, 0, 1)), count_include_pad=True)
+    return [ConcatLayer(*features), dice.perhaps(transition)]
 
 
 def _fully_connected(dice: Dice, x: Stream) -> LayerLike:
