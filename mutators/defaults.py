@@ -12,6 +12,7 @@ from .no_ops import remove_no_ops
 from .padding import fold_padding
 from .permutes import merge_permutes, merge_permutes_around_elementwise
 from .pipeline import Mutator
+from .pool_first import pool_before_pointwise
 from .programs import simplify_programs
 from .reshapes import merge_reshapes
 from .scales import fold_scale_after, fold_scale_before
@@ -34,6 +35,7 @@ DEFAULT_MUTATORS: tuple[Mutator, ...] = (
     lower_batch_norm,
     fold_scale_after,
     fold_scale_before,
+    pool_before_pointwise,
     fuse_elementwise_chains,
     fuse_epilogues,
 )

@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 
 from graphdsl.cython_kernels.features import instruction_sets
+from graphdsl.mutators.bands import run_in_bands
 from graphdsl.mutators.prologues import fuse_prologues
 from graphdsl.nodes import Graph, Node, Tensor, UnsupportedError
 from graphdsl.nodes.graph import infer
 
 from ..backend import Backend
+from ..function import Function
 from ..generator import Support
 from ..planner import plan
 from .device import Device
 from .executable import CpuExecutable
 from .kernel_function import functions
 from .memory import CACHE_LINE
+
+_BAND_BYTES_PER_THREAD = 600 << 10
 
 
 class CpuBackend(Backend):
@@ -32,13 +36,16 @@ class CpuBackend(Backend):
 
     def compile(self, graph: Graph) -> CpuExecutable:
         graph = graph.copy()
-        fuse_prologues(self._supports)(graph)
+        fuse_prologues(lambda node, inputs: bool(self._function(node, inputs)))(graph)
+        run_in_bands(self.device.threads * _BAND_BYTES_PER_THREAD, self._by_rows)(graph)
         return CpuExecutable(plan(graph, functions, self.device, CACHE_LINE), self.device)
 
-    def _supports(self, node: Node, inputs: Sequence[Tensor]) -> bool:
-        _, infos = infer(node, [tensor.info for tensor in inputs])
+    def _by_rows(self, node: Node, inputs: Sequence[Tensor]) -> bool:
+        return getattr(self._function(node, inputs), "by_rows", False)
+
+    def _function(self, node: Node, inputs: Sequence[Tensor]) -> Function | None:
+        _, (output,) = infer(node, [tensor.info for tensor in inputs])
         try:
-            functions.select(node, inputs, [Tensor(node, 0, infos[0])], self.device)
+            return functions.select(node, inputs, [Tensor(node, 0, output)], self.device)
         except UnsupportedError:
-            return False
-        return True
+            return None

@@ -16,6 +16,8 @@ from .window_function import POINTER_BYTES, WindowFunction
 
 
 class ChannelwiseFunction(WindowFunction):
+    by_rows = True
+
     def check(self) -> None:
         self.require_no_prologue()
         super().check()

@@ -57,6 +57,7 @@ class DirectFunction(GemmFunction):
         window = self.window
         pointwise = window.kernel == window.stride == (1, 1) and not any(window.pads)
         require(pointwise or not self.fused.prologue, "only a pointwise convolution takes a prologue")
+        self.by_rows = 4 * self.parameters[0].info.size <= _RESIDENT_WEIGHT_BYTES
 
     def reads_images(self, view: View) -> bool:
         if self.fused.prologue:

@@ -12,7 +12,7 @@ from graphdsl.cython_kernels import arguments
 from graphdsl.cython_kernels.runner import LANE_OVERHEAD, Runner
 from graphdsl.nodes import Array
 
-from ..function import HostFunction
+from ..function import HostFunction, require
 from ..planner import Plan, Step
 from ..views import View
 from .device import Device
@@ -43,7 +43,7 @@ class CpuExecutable:
             else:
                 self.segments += [partial(_run_on_host, step, linker) for step, _ in group]
 
-    def __call__(self, inputs: Sequence[Array]) -> Sequence[Array]:
+    def __call__(self, inputs: Sequence[Array], finish_times: Array | None = None) -> Sequence[Array]:
         outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
         try:
             memory = self._idle_memory.pop()
@@ -51,9 +51,16 @@ class CpuExecutable:
             memory = self._new_memory()
         buffers = (*memory, *map(dense_array, inputs), *outputs)
         for segment in self.segments:
-            segment(buffers)
+            segment(buffers, finish_times)
         self._idle_memory.append(memory)
         return outputs
+
+    def time_steps(self, inputs: Sequence[Array]) -> Array:
+        """The seconds that each step takes in one run."""
+        require(all(self.launches), "a plan with steps in Python cannot be timed natively")
+        finish_times = np.zeros(len(self.launches) + 1)
+        self(inputs, finish_times)
+        return np.diff(finish_times)
 
     def _new_memory(self) -> list[Array]:
         return np.split(allocate(sum(self._sizes)), self._sizes[:1])
@@ -70,7 +77,7 @@ def _pack(launch: Launch, device: Device) -> tuple[int, bytes, int, int]:
     return device.kernels[launch.kernel], struct, launch.units, device.tasks(launch.cycles)
 
 
-def _run_on_host(step: Step, linker: Linker, buffers: Sequence[Array]) -> None:
+def _run_on_host(step: Step, linker: Linker, buffers: Sequence[Array], finish_times: None) -> None:
     def array(view: View, writeable: bool) -> Array:
         if view.buffer.constant:
             memory = dense_array(view.buffer.constant.value)

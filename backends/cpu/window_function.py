@@ -24,6 +24,8 @@ def is_pixel_matrix(view: View) -> bool:
 class WindowFunction(KernelFunction):
     fuses = True
     adds_in_registers = False
+    by_rows = False
+    """Whether it gives the same bits, as fast, when it is run on one band of rows at a time."""
 
     def check(self) -> None:
         self.x, self.y = self.inputs[0].shape, self.outputs[0].shape

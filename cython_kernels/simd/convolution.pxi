@@ -87,6 +87,7 @@ cdef void convolve_panel(const Convolution* self, Context* context, Size index, 
     tile.output, tile.output_row = sums, panel.padded_width
     tile.residual, tile.residual_row = NULL, epilogue.residual.row
     tile.clamps, tile.low, tile.high = False, epilogue.low, epilogue.high
+    tile.epilogue, tile.context, tile.pixel, tile.channel = NULL, context, pixel, panel.channel
     while not last:
         tile.rows = <const float**>context.scratch + tap * tile.rows_per_tap
         tile.tap_offsets = <const Size*>self.tap_offsets + tap
@@ -100,10 +101,10 @@ cdef void convolve_panel(const Convolution* self, Context* context, Size index, 
         last = tap == panels.taps
         if last:
             tile.output = pixel_in(&epilogue.output, context, pixel, panel.channel)
-            tile.output_row, tile.clamps = epilogue.output.row, epilogue.clamps
+            tile.output_row, tile.clamps, tile.epilogue = epilogue.output.row, epilogue.clamps, epilogue
             if epilogue.adds:
                 tile.residual = pixel_in(&epilogue.residual, context, pixel, panel.channel)
-        multiply(&tile, pixels, epilogue if last else NULL, context, pixel, panel.channel)
+        multiply(tile, pixels)
         tile.weights = <const float*>tile.upcoming
         tile.initial, tile.initial_row = sums, panel.padded_width
 

@@ -62,7 +62,6 @@ cdef void copy(const Copy* self, Context* context, Size begin, Size end) noexcep
     cdef const char* source
     cdef const float* row
     cdef Size unit, y
-    cdef int power
     for unit in range(begin, end):
         region = region_of(&self.space, &self.blocks, unit)
         output = base_of(&self.output, context) + offset_in(&self.output, &self.space, &region) * self.item_size
@@ -70,9 +69,12 @@ cdef void copy(const Copy* self, Context* context, Size begin, Size end) noexcep
         if self.movement == Movement.TRANSPOSE:
             transpose(self, <float*>output, <const float*>source, region.rows, region.columns)
         elif self.movement == Movement.ELEMENTS:
-            for power in range(4):
-                if self.item_size == 1 << power:
-                    copy_elements(self, output, source, region.rows, region.columns, 1 << power)
+            if self.item_size == sizeof(float):
+                copy_elements(self, output, source, region.rows, region.columns, sizeof(float))
+            elif self.item_size == 1:
+                copy_elements(self, output, source, region.rows, region.columns, 1)
+            else:
+                copy_elements(self, output, source, region.rows, region.columns, self.item_size)
         else:
             for y in range(region.rows):
                 row = <const float*>(source + y * self.source.row * self.item_size)

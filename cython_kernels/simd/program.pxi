@@ -7,6 +7,16 @@ cdef struct Block:
     Size column
 
 
+# The operands of one instruction.
+cdef struct Sweep:
+    Block target
+    Block a
+    Block b
+    Block c
+    Size rows
+    Size columns
+
+
 cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil:
     if operation == Operation.ADD:
         return a + b
@@ -51,9 +61,9 @@ cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil
     return a
 
 
-cdef inline void sweep(
-    Operation operation, Block target, Block a, Block b, Block c, Size rows, Size columns
-) noexcept nogil:
+cdef inline void sweep(Operation operation, const Sweep* over) noexcept nogil:
+    cdef Block target = over.target, a = over.a, b = over.b, c = over.c
+    cdef Size rows = over.rows, columns = over.columns
     cdef Size _row, x, left
     cdef vec value
     for _row in range(rows):
@@ -79,17 +89,50 @@ cdef inline void sweep(
         c.data += c.row
 
 
-cdef void execute(
-    const Instruction* instruction, const Block* values, const Block* target, Size rows, Size columns
-) noexcept nogil:
-    cdef Block a = values[instruction.arguments[0]]
-    cdef Block b = values[instruction.arguments[1]]
-    cdef Block c = values[instruction.arguments[2]]
-    cdef int operation
-    # The compiler unrolls this loop, which gives each operation a sweep of its own.
-    for operation in range(<int>Operation.GELU + 1):
-        if operation == <int>instruction.operation:
-            sweep(<Operation>operation, target[0], a, b, c, rows, columns)
+cdef void execute(Operation operation, const Sweep* over) noexcept nogil:
+    """Each operation is a constant in a call of its own, so that it gets a loop of its own."""
+    if operation == Operation.COPY:
+        sweep(Operation.COPY, over)
+    elif operation == Operation.ADD:
+        sweep(Operation.ADD, over)
+    elif operation == Operation.SUB:
+        sweep(Operation.SUB, over)
+    elif operation == Operation.MUL:
+        sweep(Operation.MUL, over)
+    elif operation == Operation.DIV:
+        sweep(Operation.DIV, over)
+    elif operation == Operation.MAX:
+        sweep(Operation.MAX, over)
+    elif operation == Operation.MIN:
+        sweep(Operation.MIN, over)
+    elif operation == Operation.ABS:
+        sweep(Operation.ABS, over)
+    elif operation == Operation.CLAMP:
+        sweep(Operation.CLAMP, over)
+    elif operation == Operation.MULTIPLY_ADD:
+        sweep(Operation.MULTIPLY_ADD, over)
+    elif operation == Operation.SQRT:
+        sweep(Operation.SQRT, over)
+    elif operation == Operation.EXP:
+        sweep(Operation.EXP, over)
+    elif operation == Operation.ERF:
+        sweep(Operation.ERF, over)
+    elif operation == Operation.TANH:
+        sweep(Operation.TANH, over)
+    elif operation == Operation.SIGMOID:
+        sweep(Operation.SIGMOID, over)
+    elif operation == Operation.SOFTPLUS:
+        sweep(Operation.SOFTPLUS, over)
+    elif operation == Operation.LEAKY_RELU:
+        sweep(Operation.LEAKY_RELU, over)
+    elif operation == Operation.ELU:
+        sweep(Operation.ELU, over)
+    elif operation == Operation.SILU:
+        sweep(Operation.SILU, over)
+    elif operation == Operation.HARD_SWISH:
+        sweep(Operation.HARD_SWISH, over)
+    elif operation == Operation.GELU:
+        sweep(Operation.GELU, over)
 
 
 cdef inline Block contiguous(Block block, Block spare, Size rows, Size columns) noexcept nogil:
@@ -118,6 +161,9 @@ cdef inline void run_block(
     cdef Block values[PROGRAM_VALUES]
     cdef Block spare = Block(context.values, ceil_div(region.columns, LANES) * LANES, 1)
     cdef const Operand* operand = <const Operand*>program.operands
+    cdef const Instruction* instructions = <const Instruction*>program.instructions
+    cdef const Size* at
+    cdef Sweep over
     cdef Size count = 1
     cdef Size i
     values[0] = contiguous(source, spare, region.rows, region.columns)
@@ -132,7 +178,9 @@ cdef inline void run_block(
     for i in range(program.instruction_count):
         spare.data += BLOCK_FLOATS
         values[count] = target if i == program.instruction_count - 1 else spare
-        execute(<const Instruction*>program.instructions + i, values, values + count, region.rows, region.columns)
+        at = &instructions[i].arguments[0]
+        over = Sweep(values[count], values[at[0]], values[at[1]], values[at[2]], region.rows, region.columns)
+        execute(instructions[i].operation, &over)
         count += 1
 
 

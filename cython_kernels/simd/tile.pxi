@@ -24,6 +24,10 @@ cdef struct Tile:
     Size output_row
     const char* upcoming  # weights to fetch meanwhile, `upcoming_step` bytes for each step of depth
     Size upcoming_step
+    const Epilogue* epilogue  # if the tile's output is final: the rest of its program, and where the tile is
+    Context* context
+    Size pixel
+    Size channel
 
 
 cdef inline int tile_height(int vectors) noexcept nogil:
@@ -70,7 +74,7 @@ cdef inline void store_tile(const Tile* tile, vec* sums, int height, int vectors
         output += output_row
 
 
-cdef inline void multiply_fixed(const Tile* tile, int height, int vectors) noexcept nogil:
+cdef inline void multiply_one(const Tile* tile, int height, int vectors) noexcept nogil:
     cdef vec sums[TALLEST_TILE * TILE_VECTORS]
     cdef const float* rows[TALLEST_TILE]
     cdef const float* weights = tile.weights
@@ -100,44 +104,64 @@ cdef inline void multiply_fixed(const Tile* tile, int height, int vectors) noexc
     store_tile(tile, sums, height, vectors)
 
 
-cdef inline void multiply_with_width(const Tile* tile, int height, int vectors) noexcept nogil:
-    cdef int fixed
-    # The compiler unrolls this loop and the one below, which gives each tile size its own code.
-    for fixed in range(1, tile_height(vectors) + 1):
-        if height == fixed:
-            multiply_fixed(tile, fixed, vectors)
-
-
-cdef void multiply_tile(const Tile* tile, int height, int vectors) noexcept nogil:
-    cdef int fixed
-    for fixed in range(1, TILE_VECTORS + 1):
-        if vectors == fixed:
-            multiply_with_width(tile, height, fixed)
-
-
-cdef void multiply(
-    const Tile* first, Size rows, const Epilogue* epilogue, Context* context, Size pixel, Size channel
-) noexcept nogil:
-    """Cover `rows` with tiles of nearly one height, which share the fetching of the upcoming weights."""
-    cdef Tile tile = first[0]
-    cdef int vectors = ceil_div(tile.width, LANES)
-    cdef int tiles = ceil_div(rows, tile_height(vectors))
-    cdef int shorter = <int>rows // tiles
-    cdef int taller = rows - shorter * tiles
-    cdef int i, height
-    tile.upcoming_step = min(64, ceil_div(vectors * sizeof(vec), tiles))
-    for i in range(tiles):
-        height = shorter + (i < taller)
-        multiply_tile(&tile, height, vectors)
-        if epilogue:
-            run_rest(epilogue, context, pixel, height, channel, tile.width)
-        pixel += height
+cdef inline void multiply_fixed(Tile* tile, Size count, int height, int vectors) noexcept nogil:
+    """Compute `count` tiles, one below the other, and leave `tile` at the next."""
+    cdef Size _index
+    if height > tile_height(vectors):
+        return  # never asked for; saying so spares the compiler
+    for _index in range(count):
+        multiply_one(tile, height, vectors)
+        if tile.epilogue:
+            run_rest(tile.epilogue, tile.context, tile.pixel, height, tile.channel, tile.width)
+        tile.pixel += height
         tile.rows += height
         tile.initial += height * tile.initial_row
         tile.output += height * tile.output_row
         tile.upcoming += tile.upcoming_step * tile.taps * tile.depth
         if tile.residual:
             tile.residual += height * tile.residual_row
+
+
+cdef inline void multiply_with_width(Tile* tile, Size count, int height, int vectors) noexcept nogil:
+    """Each size is a constant in a call of its own, so that it gets code of its own."""
+    if height == 8:
+        multiply_fixed(tile, count, 8, vectors)
+    elif height == 7:
+        multiply_fixed(tile, count, 7, vectors)
+    elif height == 6:
+        multiply_fixed(tile, count, 6, vectors)
+    elif height == 5:
+        multiply_fixed(tile, count, 5, vectors)
+    elif height == 4:
+        multiply_fixed(tile, count, 4, vectors)
+    elif height == 3:
+        multiply_fixed(tile, count, 3, vectors)
+    elif height == 2:
+        multiply_fixed(tile, count, 2, vectors)
+    else:
+        multiply_fixed(tile, count, 1, vectors)
+
+
+cdef void multiply_tiles(Tile* tile, Size count, int height, int vectors) noexcept nogil:
+    if TILE_VECTORS >= 4 and vectors == 4:
+        multiply_with_width(tile, count, height, 4)
+    elif TILE_VECTORS >= 3 and vectors == 3:
+        multiply_with_width(tile, count, height, 3)
+    elif vectors == 2:
+        multiply_with_width(tile, count, height, 2)
+    else:
+        multiply_with_width(tile, count, height, 1)
+
+
+cdef void multiply(Tile tile, int rows) noexcept nogil:
+    """Cover `rows` with tiles of nearly one height, which share the fetching of the upcoming weights."""
+    cdef int vectors = ceil_div(tile.width, LANES)
+    cdef int tiles = ceil_div(rows, tile_height(vectors))
+    cdef int taller = rows % tiles
+    tile.upcoming_step = min(64, ceil_div(vectors * sizeof(vec), tiles))
+    if taller:
+        multiply_tiles(&tile, taller, rows // tiles + 1, vectors)
+    multiply_tiles(&tile, tiles - taller, rows // tiles, vectors)
 
 
 # One panel of a layer's weights.

@@ -115,7 +115,7 @@ cdef void multiply_positions(const Winograd* self, Context* context, const Panel
         tile.weights = panel.weights + position * tile.depth * tile.width
         tile.upcoming = <const char*>(tile.weights + tile.depth * tile.width)
         tile.output = <float*>(context.scratch + self.products_offset) + position * self.product_plane
-        multiply(&tile, tiles, NULL, context, 0, 0)
+        multiply(tile, tiles)
 
 
 cdef inline void transform_outputs(
