@@ -14,6 +14,8 @@ Linear: TypeAlias = Convolution | FullyConnected
 LARGEST_CANCELLATION = 64
 """`(x - m) * s` becomes `x * s - m * s` only if `m * s` is at most this many times the size of a usual result."""
 
+_SMALLEST_WEIGHTS = 1e-30  # below this, weights that matter beside the largest would be subnormal
+
 
 def channel_axis(linear: Match[Linear]) -> int:
     return 1 if isinstance(linear.node, Convolution) else linear.output.info.rank - 1
@@ -25,5 +27,7 @@ def scale_filters(weights: Array, scale: Array) -> Array:
 
 def with_parameters(graph: Graph, linear: Match[Linear], name: str, x: Tensor, *parameters: Constant) -> Tensor:
     """A node like that of `linear`, with this input, these weights and perhaps a bias."""
-    require(all(np.isfinite(p.value).all() for p in parameters), "the folded weights would not be finite")
+    peaks = [max(p.value.max(initial=0), -p.value.min(initial=0)) for p in parameters]
+    require(np.isfinite(peaks).all(), "the folded weights would not be finite")
+    require(peaks[0] > _SMALLEST_WEIGHTS, "the folded weights would vanish")
     return graph.add(replace(linear.node, name=name), x, *map(graph.add, parameters))

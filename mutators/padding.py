@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from graphdsl.nodes import Convolution, Graph, Pad, Tensor
+from graphdsl.nodes.window import LARGEST_PARAMETER
 
 from .rewrite import Match, joined_name, require, rule
 
@@ -15,4 +16,5 @@ def fold_padding(graph: Graph, pad: Match[Pad], conv: Match[Convolution]) -> Ten
     x, weights, *bias = conv.inputs
     own = conv.node.window(x.shape, weights.shape).pads
     padding = [a + b for a, b in zip(own, (top, left, bottom, right), strict=True)]
+    require(max(padding) <= LARGEST_PARAMETER, "the padding is wider than a convolution allows")
     return graph.add(replace(conv.node, padding=padding, name=joined_name(pad, conv)), pad.inputs[0], weights, *bias)

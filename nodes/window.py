@@ -17,11 +17,11 @@ Sizes: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = int | str | Sequence[int]
 """One number, (height, width), (top, left, bottom, right), "same", "same_lower" or "valid"."""
 
-_LARGEST = 2**20
+LARGEST_PARAMETER = 2**20
 
 
 def pair(what: str, value: Sizes) -> Shape:
-    sizes = checks.integers(what, value if isinstance(value, (tuple, list)) else (value, value), 1, _LARGEST)
+    sizes = checks.integers(what, value if isinstance(value, (tuple, list)) else (value, value), 1, LARGEST_PARAMETER)
     if len(sizes) != 2:
         raise GraphError(f"{what} must be one number or (height, width), got {value}")
     return sizes
@@ -82,7 +82,7 @@ def _resolve_padding(padding: Padding, size: Shape, extent: Shape, stride: Shape
         total = [max(0, (-(-n // s) - 1) * s + e - n) for n, e, s in zip(size, extent, stride, strict=True)]
         smaller, larger = [t // 2 for t in total], [t - t // 2 for t in total]
         return (*smaller, *larger) if padding == "same" else (*larger, *smaller)
-    pads = checks.integers("padding", padding if isinstance(padding, tuple) else (padding,) * 4, 0, _LARGEST)
+    pads = checks.integers("padding", padding if isinstance(padding, tuple) else (padding,) * 4, 0, LARGEST_PARAMETER)
     if len(pads) not in (2, 4):
         raise GraphError(f"padding must be one number, (height, width) or (top, left, bottom, right), got {pads}")
     return pads * (4 // len(pads))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphdsl.mutators import DEFAULT_MUTATORS, Mutator, resolve_mutators
+from graphdsl.mutators import DEFAULT_MUTATORS, Mutator, MutatorError, mutate, resolve_mutators
 from graphdsl.mutators.comparison import difference
 from graphdsl.network import Network
 from graphdsl.nodes import Array, Constant, Graph, Input, Node, Output, evaluate, specialise
@@ -41,7 +41,8 @@ def assert_matches_reference(
 ) -> Network:
     """Finalize `stream` for `target`, compare it with the reference on the graph as written, and return it.
 
-    `inputs` are random by default, and `options` go to `finalize`. A failure names the first layer that differs.
+    `inputs` are random by default, and `options` go to `finalize`. A failure names the first layer that differs,
+    and the mutator if one is to blame.
     """
     __tracebackhide__ = True
     arrays = given_or_random(stream, inputs)
@@ -59,6 +60,10 @@ def assert_matches_reference(
     layers = operators(graph)
     index = bisect_left(range(1, len(layers)), True, key=differs_by)
     where = f", first at {layers[index]}" if layers else ""
+    try:
+        mutate(graph.copy(), chosen, arrays, tolerance)
+    except MutatorError as error:
+        how += f"\n{error}"
     raise AssertionError(f"{stream.name!r} on {network.target} differs from the reference{where}\n{how}")
 
 

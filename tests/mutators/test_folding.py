@@ -122,6 +122,11 @@ def test_weights_that_would_overflow_are_not_scaled():
     assert_does_not_fire(fold_scale_after, stream, reason="finite")
 
 
+def test_weights_that_would_vanish_are_not_scaled():
+    stream = start() << ConvolutionLayer(1, 1, weights=np.full((1, 4, 1, 1), 1e-25)) << by(1e-25, "mul")
+    assert_does_not_fire(fold_scale_after, stream, reason="vanish")
+
+
 def test_float16_keeps_its_roundings():
     stream = start(dtype="float16") << ConvolutionLayer(4, 1) << BatchNormalizationLayer() << by(2, "mul")
     assert kinds(stream.finalize("reference").graph) == [Convolution, BatchNormalization, Elementwise]
@@ -140,7 +145,8 @@ def test_zero_padding_adds_to_that_of_the_convolution(padding):
         (PadLayer([(1, 1)], mode="edge", axes=(2,)), "not zeros"),
         (PadLayer([(0, 1)], axes=(1,)), "height and width"),
         (PadLayer([(1, 0)], axes=(0,)), "height and width"),
+        (PadLayer([(2**20 + 1, 0)], axes=(3,)), "wider"),
     ],
 )
 def test_other_padding_stays(pad, reason):
-    assert_does_not_fire(fold_padding, start() << pad << ConvolutionLayer(3, 3), reason=reason)
+    assert_does_not_fire(fold_padding, start((1, 1, 1, 1)) << pad << ConvolutionLayer(1, 1), reason=reason)

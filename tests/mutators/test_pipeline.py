@@ -95,6 +95,15 @@ def test_a_mutator_that_never_settles_is_named(stream, mutator):
         stream.finalize("reference", mutators=[mutator, *DEFAULT_MUTATORS])
 
 
+def test_the_collector_is_left_as_it_was_found(stream):
+    gc.disable()
+    try:
+        stream.finalize("reference")
+        assert not gc.isenabled()
+    finally:
+        gc.enable()
+
+
 def test_mutators_that_undo_each_other_are_both_named(stream):
     def add_identity(graph):
         tensor = graph.input_tensors["input"]

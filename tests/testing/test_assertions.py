@@ -63,7 +63,7 @@ def test_values_that_differ(actual, expected):
 def test_a_mismatch_names_the_first_layer_that_differs(position):
     layers = [by(9, "mul"), by(ConvolutionLayer(4, 1), "add"), PermuteLayer((0, 1, 3, 2)), by(2, "mul")]
     layers.insert(position + 1, ActivationLayer("relu6", name="culprit"))
-    with pytest.raises(AssertionError, match="first at Elementwise 'culprit'"):
+    with pytest.raises(AssertionError, match=r"(?s)first at Elementwise 'culprit'.*the mutator 'relu6_as_relu'"):
         assert_matches_reference(start() << layers, "reference", mutators=[relu6_as_relu])
 
 
