@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 from itertools import cycle, islice
 
-from graphdsl import *
-from graphdsl.layers import Layer
+from graphdsl import RandomWeights, Stream, available_targets
+from graphdsl.layers import *
 
 DEPTHS = (1_000, 10_000)
 CHAINS: dict[str, Sequence[Layer]] = {
