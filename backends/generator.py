@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
-
-import numpy as np
 
 from graphdsl.nodes import (
     Array,
     Broadcast,
     Concat,
     Constant,
+    Elementwise,
     Fused,
     Graph,
     GraphError,
@@ -20,20 +19,24 @@ from graphdsl.nodes import (
     Node,
     Output,
     Permute,
+    Reinterpret,
     Reshape,
     Slice,
     Tensor,
+    TensorInfo,
     UnsupportedError,
     derive,
+    evaluate_node,
 )
 
 from .function import Function, ReferenceFunction
 
 F = TypeVar("F", bound=type[Function])
 
-ADDRESSING = (Input, Output, Constant, Reshape, Permute, Slice, Broadcast, Concat)
+ADDRESSING = (Input, Output, Constant, Reshape, Permute, Slice, Broadcast, Reinterpret, Concat)
 """The nodes that need no function, because the planner places them."""
 
+_FOLDED = (Reshape, Permute, Slice, Reinterpret, Elementwise)
 _DEEPEST_EXPANSION = 32
 
 
@@ -97,14 +100,10 @@ class FunctionGenerator:
     ) -> list[str]:
         """Returns why the node, or parts of it, fell back to NumPy."""
         inputs, outputs = graph.inputs(node), graph.outputs(node)
-        if (
-            isinstance(node, Reshape | Permute | Slice)
-            and inputs[0].value is not None
-            and not outputs[0].info.quantization
-        ):
-            # Functions pack weights when they prepare, so a view of a constant has to be a constant.
-            moved = derive(_rearrange, inputs[0], type(node), tuple(node.parameters.items()))
-            graph.replace(outputs[0], graph.add(moved))
+        if isinstance(node, _FOLDED) and all(tensor.value is not None for tensor in inputs):
+            # Functions pack weights when they prepare, so a view or a conversion of a constant has to be a constant.
+            graph.replace(outputs[0], graph.add(_fold(node, inputs, outputs[0])))
+            return []
         if isinstance(node, ADDRESSING):
             return []
         try:
@@ -124,7 +123,10 @@ class FunctionGenerator:
 def _expand(graph: Graph, node: Node) -> list[Node] | None:
     """Put the node's expansion in its place, and return the new nodes in order."""
     count = len(graph)
-    results = node.expand(graph, *graph.inputs(node))
+    inputs = graph.inputs(node)
+    results = node.expand(graph, *inputs)
+    if results is None and inputs and inputs[0].info.quantization:
+        results = node.define_quantized(graph, *inputs)
     if results is None:
         return None
     for old, new in zip(graph.outputs(node), [results] if isinstance(results, Tensor) else results, strict=True):
@@ -132,6 +134,12 @@ def _expand(graph: Graph, node: Node) -> list[Node] | None:
     return graph.newest(len(graph) - count)
 
 
-def _rearrange(value: Array, kind: type[Node], parameters: tuple[tuple[str, Hashable], ...]) -> Array:
-    arguments: dict[str, Any] = dict(parameters)
-    return np.asarray(kind(**arguments).reference(value))
+def _fold(node: Node, inputs: Sequence[Tensor], output: Tensor) -> Constant:
+    description = type(node), tuple(node.parameters.items()), tuple(tensor.info for tensor in inputs)
+    return derive(_evaluate, *description, *inputs, quantization=output.info.quantization)
+
+
+def _evaluate(
+    kind: type[Node], parameters: Iterable[tuple[str, Any]], infos: Sequence[TensorInfo], *arrays: Array
+) -> Array:
+    return evaluate_node(kind(**dict(parameters)), infos, arrays)[0]

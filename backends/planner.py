@@ -18,6 +18,7 @@ from graphdsl.nodes import (
     Node,
     Output,
     Permute,
+    Reinterpret,
     Reshape,
     Slice,
     Tensor,
@@ -108,7 +109,9 @@ class _Placement:
         wish = None
         if isinstance(node, Output):
             wish = self.ends[node]
-        elif isinstance(node, Reshape | Permute) and (view := self.wanted.get(self.graph.outputs(node)[0])):
+        elif isinstance(node, Reshape | Permute | Reinterpret) and (
+            view := self.wanted.get(self.graph.outputs(node)[0])
+        ):
             if isinstance(node, Permute):
                 wish = view.permute([node.axes.index(axis) for axis in range(len(node.axes))])
             else:
@@ -132,6 +135,8 @@ class _Placement:
                 return [inputs[0].permute(node.axes)]
             case Slice():
                 return [inputs[0].slice(node.slices)]
+            case Reinterpret():
+                return inputs
             case Broadcast():
                 return [inputs[0].broadcast(node.shape)]
             case Reshape():

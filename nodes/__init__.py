@@ -1,12 +1,14 @@
 """The graph, its operators and the NumPy interpreter."""
 
 from .activations import ACTIVATIONS, activation
+from .codes import Lookup, Reinterpret
 from .convolution import Convolution, FullyConnected
 from .derived import derive
 from .elementwise import Elementwise, Fused
 from .errors import GraphError, UnsupportedError, WeightError
 from .evaluation import evaluate, evaluate_node, trace
 from .graph import Graph, specialise
+from .matmul import MatMul
 from .movement import Broadcast, Concat, Copy, Flatten, Permute, Reshape, Slice, Split
 from .node import Constant, Input, Node, Output, Tensor
 from .normalization import BatchNormalization, Normalize, Softmax
@@ -22,9 +24,9 @@ from .window import Window
 
 __all__ = [
     "ACTIVATIONS", "FLOAT32", "OPERATIONS", "Apply", "Array", "BatchNormalization", "Broadcast", "Concat",
-    "Constant", "Convolution", "Copy", "Elementwise", "Flatten", "FullyConnected", "Fused", "Graph",
-    "GraphError", "Input", "Literal", "Node", "Normalize", "Operand", "Output", "Pad", "Permute", "Pool",
-    "Program", "QuantizationInfo", "Reduce", "Resample", "Reshape", "Resize", "Shape", "Slice", "Softmax",
-    "Split", "Tensor", "TensorInfo", "TransposedConvolution", "UnsupportedError", "WeightError", "Window",
-    "activation", "apply", "derive", "evaluate", "evaluate_node", "specialise", "trace",
+    "Constant", "Convolution", "Copy", "Elementwise", "Flatten", "FullyConnected", "Fused", "Graph", "GraphError",
+    "Input", "Literal", "Lookup", "MatMul", "Node", "Normalize", "Operand", "Output", "Pad", "Permute", "Pool",
+    "Program", "QuantizationInfo", "Reduce", "Reinterpret", "Resample", "Reshape", "Resize", "Shape", "Slice",
+    "Softmax", "Split", "Tensor", "TensorInfo", "TransposedConvolution", "UnsupportedError", "WeightError",
+    "Window", "activation", "apply", "derive", "evaluate", "evaluate_node", "specialise", "trace",
 ]  # fmt: skip

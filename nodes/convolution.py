@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from . import checks
-from .elementwise import Fused
+from .elementwise import Elementwise, Fused
 from .errors import GraphError
-from .graph import Graph
-from .movement import Broadcast, Concat, Permute, Split, reshape
+from .graph import Graph, infer
+from .movement import Broadcast, Concat, Permute, Reshape, Split, reshape
 from .node import Node, Tensor
-from .tensor_info import Array, Shape, TensorInfo, require_floats, require_images, require_shape
+from .program import Operand
+from .quantized import exact_type, multipliers, product_result, quantization_of, requantize, whole_numbers
+from .tensor_info import Array, QuantizationInfo, Shape, TensorInfo, require_images, require_shape
 from .window import Padding, Sizes, Window
 
 METHODS = (None, "direct", "gemm", "winograd")
@@ -24,6 +27,7 @@ class Convolution(Node):
     """Correlates (N, C, H, W) images with (filters, C / groups, kh, kw) weights, and adds a bias.
 
     It is depthwise when `groups` equals C. `method` is a hint for backends that have several algorithms.
+    Quantised data takes quantised weights and an int32 bias, and gives codes of `quantization`, or else the sums.
     """
 
     stride: Sizes = 1
@@ -31,6 +35,7 @@ class Convolution(Node):
     dilation: Sizes = 1
     groups: int = 1
     method: str | None = None
+    quantization: QuantizationInfo | None = None
 
     def window(self, x: Shape, weights: Shape) -> Window:
         return Window.over(x[2:], weights[2:], self.stride, self.padding, self.dilation)
@@ -45,11 +50,12 @@ class Convolution(Node):
         return self.updated(stride=window.stride, padding=window.pads, dilation=window.dilation, groups=groups)
 
     def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
-        require_floats(x, weights, bias)
+        _require_scales_by_filter(weights)
         filters = weights.shape[0]
         require_shape("weights", weights, (filters, group_width(x.shape[1], filters, self.groups), *weights.shape[2:]))
         require_shape("bias", bias, (filters,))
-        return x.with_shape((x.shape[0], filters, *self.window(x.shape, weights.shape).output))
+        shape = x.shape[0], filters, *self.window(x.shape, weights.shape).output
+        return product_result(x, weights, bias, shape, self.quantization)
 
     def reference(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
         window = self.window(x.shape, weights.shape)
@@ -63,18 +69,48 @@ class Convolution(Node):
 
     def expand(self, graph: Graph, x: Tensor, *parameters: Tensor) -> Tensor | None:
         """One convolution for each group; with a depth multiplier, a depthwise one over repeated channels."""
+        (batch, channels, *area), filters = x.shape, parameters[0].shape[0]
         if self.groups == 1:
             return None
-        (batch, channels, *area), filters = x.shape, parameters[0].shape[0]
         if self.groups == channels < filters:
             copies = Broadcast((batch, channels, filters // channels, *area), name=self.name)
             repeated = graph.add(copies, reshape(graph, x, (batch, channels, 1, *area)))
             images = reshape(graph, repeated, (batch, filters, *area), self.name)
             return graph.add(replace(self, groups=filters), images, *parameters)
+        if x.info.quantization:
+            return None
         slices = graph.add_all(Split(self.groups, axis=1, name=self.name), x)
         pieces = [graph.add_all(Split(self.groups, name=self.name), tensor) for tensor in parameters]
         parts = [graph.add(replace(self, groups=1), *inputs) for inputs in zip(slices, *pieces, strict=True)]
         return graph.add(Concat(axis=1, name=self.name), *parts)
+
+    def define_quantized(self, graph: Graph, *inputs: Tensor) -> Tensor:
+        return define_product(graph, self, replace(self, method="direct", quantization=None), inputs, (-1, 1, 1))
+
+
+def define_product(graph: Graph, node: Node, on_floats: Node, inputs: Sequence[Tensor], per_filter: Shape) -> Tensor:
+    """A quantised sum of products: exact sums with the bias, rounded to float32, times a multiplier for each filter."""
+    x, weights, *bias = inputs
+    _, (output,) = infer(node, [tensor.info for tensor in inputs])
+    depth = x.shape[-1] if len(per_filter) == 1 else math.prod(weights.shape[1:])
+    dtype = exact_type(depth * 255 * 255)
+    sums = graph.add(on_floats, *(whole_numbers(graph, tensor, dtype, node.name) for tensor in (x, weights)))
+    for tensor in bias:
+        exact = Elementwise(Operand(0) + Operand(1), dtype=np.float64, name=node.name)
+        sums = graph.add(exact, sums, graph.add(Reshape(per_filter), tensor))
+    if not output.quantization:
+        return graph.add(Elementwise(Operand(0), "wrap", output.dtype, name=node.name), sums)
+    factors = graph.constant(filter_multipliers(x.info, weights.info, output).reshape(per_filter))
+    return requantize(graph, Operand(0) * Operand(1), sums, factors, output=output, name=node.name)
+
+
+def filter_multipliers(x: TensorInfo, weights: TensorInfo, output: TensorInfo) -> Array:
+    return multipliers(quantization_of(x).scales * quantization_of(weights).scales, output)
+
+
+def _require_scales_by_filter(weights: TensorInfo) -> None:
+    if weights.quantization and weights.quantization.axis not in (None, 0):
+        raise GraphError(f"weights are quantised as a whole or along axis 0, got axis {weights.quantization.axis}")
 
 
 def group_width(channels: int, filters: int, groups: int) -> int:
@@ -86,17 +122,22 @@ def group_width(channels: int, filters: int, groups: int) -> int:
 
 @dataclass(frozen=True, eq=False)
 class FullyConnected(Node):
-    """`x @ weights.T + bias` over the last axis, with weights of shape (outputs, inputs)."""
+    """`x @ weights.T + bias` over the last axis, with weights of shape (outputs, inputs). Quantised as Convolution."""
+
+    quantization: QuantizationInfo | None = None
 
     def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
-        require_floats(x, weights, bias)
+        _require_scales_by_filter(weights)
         if not x.rank or weights.rank != 2 or weights.shape[1] != x.shape[-1]:
             raise GraphError(f"weights must have shape (outputs, last axis of {x.shape}), got {weights.shape}")
         require_shape("bias", bias, weights.shape[:1])
-        return x.with_shape((*x.shape[:-1], weights.shape[0]))
+        return product_result(x, weights, bias, (*x.shape[:-1], weights.shape[0]), self.quantization)
 
     def reference(self, x: Array, weights: Array, bias: Array | None = None) -> Array:
         return np.asarray(x.astype(np.float64) @ weights.T + (0 if bias is None else bias))
+
+    def define_quantized(self, graph: Graph, *inputs: Tensor) -> Tensor:
+        return define_product(graph, self, replace(self, quantization=None), inputs, (-1,))
 
     def expand(self, graph: Graph, *inputs: Tensor) -> Tensor | None:
         return self.expand_fused(graph, Fused.of(self), *inputs)
@@ -117,7 +158,7 @@ class FullyConnected(Node):
             return graph.add(Permute((0, 3, 1, 2)), reshape(graph, tensor, (1, math.prod(rows), 1, *width)))
 
         images = graph.add(
-            replace(fused, core=Convolution(name=self.name)),
+            replace(fused, core=Convolution(quantization=self.quantization, name=self.name)),
             as_images(x),
             reshape(graph, weights, (*weights.shape, 1, 1)),
             *bias,

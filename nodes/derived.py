@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import numpy as np
 
 from .node import Constant, Tensor
-from .tensor_info import Array
+from .tensor_info import Array, QuantizationInfo
 
 _in_use: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
 
@@ -15,7 +15,9 @@ _generations: WeakKeyDictionary[Constant, int] = WeakKeyDictionary()
 _LAST_GENERATION = 16
 
 
-def derive(transform: Callable[..., Array], *arguments: object) -> Constant:
+def derive(
+    transform: Callable[..., Array], *arguments: object, quantization: QuantizationInfo | None = None
+) -> Constant:
     """The constant `transform(*arguments)`, where constant tensors and nodes are passed as their arrays.
 
     The same transform of the same sources gives the same node, so layers that share weights, and plans
@@ -23,13 +25,13 @@ def derive(transform: Callable[..., Array], *arguments: object) -> Constant:
     module-level function rather than a new closure.
     """
     sources = tuple(value.node if isinstance(value, Tensor) else value for value in arguments)
-    key = (transform, sources)
+    key = (transform, sources, quantization)
     constant = _in_use.get(key)
     if constant is None:
         with np.errstate(all="ignore"):
             result = transform(*(s.value if isinstance(s, Constant) else s for s in sources))
         parents = [source for source in sources if isinstance(source, Constant)]
-        constant = Constant(np.asarray(result), name=parents[0].name if parents else "")
+        constant = Constant(np.asarray(result), quantization, name=parents[0].name if parents else "")
         generation = 1 + max([_generations.get(parent, 0) for parent in parents], default=0)
         if generation <= _LAST_GENERATION:
             _in_use[key], _generations[constant] = constant, generation

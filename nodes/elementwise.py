@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import checks
+from .codes import Lookup
 from .errors import GraphError
 from .evaluation import evaluate_node
 from .graph import Graph, infer
-from .node import Node, Tensor
+from .node import Constant, Node, Tensor
 from .operations import OPERATIONS
 from .program import Apply, Program
-from .tensor_info import Array, QuantizationInfo, TensorInfo, as_dtype, require_floats
+from .tensor_info import Array, QuantizationInfo, TensorInfo, as_dtype, require_floats, require_shape
 
 T = TypeVar("T")
 
@@ -65,7 +66,7 @@ class Elementwise(Node):
     def reference(self, *operands: Array) -> Array:
         dtype = self._result_dtype(operands[0].dtype)
         shape = np.broadcast_shapes(*(operand.shape for operand in operands))
-        if self.quantization:
+        if self.quantization and (self.program.is_reproducible or operands[0].dtype != np.float64):
             wide: DTypeLike = np.float32
         elif dtype.kind == "f" or any(operand.dtype.kind == "f" for operand in operands):
             wide = np.float64
@@ -76,6 +77,15 @@ class Elementwise(Node):
         if dtype.kind != "f" and not self.quantization:
             result = _narrow(result, dtype, self.policy)
         return np.broadcast_to(result, shape or (1,)).reshape(shape)
+
+    def define_quantized(self, graph: Graph, x: Tensor, *others: Tensor) -> Tensor | None:
+        """A function of one 8-bit tensor that backends would each approximate is a table, made in float64."""
+        assert x.info.quantization
+        if others or self.program.is_reproducible or x.dtype.itemsize != 1 or x.info.quantization.axis is not None:
+            return None
+        real = x.info.quantization.dequantize(np.arange(256, dtype=np.uint8).view(x.dtype))
+        table = Constant(_evaluate(self, real.astype(np.float64)), self.quantization)
+        return graph.add(Lookup(name=self.name), x, graph.add(table))
 
     def _result_dtype(self, first: np.dtype[Any]) -> np.dtype[Any]:
         return first if self.dtype is None else np.dtype(self.dtype)
@@ -97,12 +107,14 @@ class Fused(Node):
     """`core`, with `prologue` applied to its first input and `epilogue` to its output.
 
     Each program's operand 0 is that tensor, and it may not change its shape. The node's inputs are those
-    of the core, then the prologue's other operands, then the epilogue's.
+    of the core, then the prologue's other operands, then the epilogue's. After a quantised core, the
+    epilogue's result has the same type, and `quantization`.
     """
 
     core: Node
     prologue: Program | None = None
     epilogue: Program | None = None
+    quantization: QuantizationInfo | None = None
 
     @staticmethod
     def of(node: Node) -> Fused:
@@ -122,6 +134,12 @@ class Fused(Node):
     def infer(self, *inputs: TensorInfo) -> TensorInfo:
         core_inputs, before, after = self.split(inputs)
         _, (output,) = infer(self.core, core_inputs)
+        if self.quantization:
+            if self.prologue or not self.epilogue or not output.quantization:
+                raise GraphError("a quantisation belongs to the epilogue of a quantised core, with no prologue")
+            _, (result,) = infer(self._last(self.epilogue), [output, *after])
+            require_shape("the epilogue's result", result, output.shape)
+            return result
         for program, main, others in (self.prologue, core_inputs[0], before), (self.epilogue, output, after):
             if program:
                 require_floats(main, *others)
@@ -145,8 +163,18 @@ class Fused(Node):
         if self.prologue:
             x = graph.add(Elementwise(self.prologue, name=self.name), core_inputs[0], *before)
             return graph.add(replace(self, prologue=None), x, *core_inputs[1:], *after)
+        return self._core_then_epilogue(graph, *inputs)
+
+    def define_quantized(self, graph: Graph, *inputs: Tensor) -> Tensor:
+        return self._core_then_epilogue(graph, *inputs)
+
+    def _core_then_epilogue(self, graph: Graph, *inputs: Tensor) -> Tensor:
+        core_inputs, _, after = self.split(inputs)
         y = graph.add(replace(self.core, name=self.name), *core_inputs)
-        return graph.add(Elementwise(self.epilogue, name=self.name), y, *after) if self.epilogue else y
+        return graph.add(self._last(self.epilogue), y, *after) if self.epilogue else y
+
+    def _last(self, epilogue: Program) -> Elementwise:
+        return Elementwise(epilogue, quantization=self.quantization, name=self.name)
 
 
 def _evaluate(node: Node, *arrays: Array) -> Array:

@@ -14,6 +14,8 @@ from .tensor_info import Array, TensorInfo
 def evaluate_node(node: Node, infos: Sequence[TensorInfo], arrays: Sequence[Array]) -> list[Array]:
     """The outputs of one node, in the types that its shape rule declares."""
     node, declared = infer(node, infos)
+    if infos and infos[0].quantization and (definition := _quantized_definition(node, infos)):
+        return list(evaluate(definition, dict(zip(definition.input_tensors, arrays, strict=True))).values())
     if not hasattr(node, "reference"):
         raise GraphError(f"{node} has no `reference` method to compute it with")
     with np.errstate(all="ignore"):
@@ -24,6 +26,18 @@ def evaluate_node(node: Node, infos: Sequence[TensorInfo], arrays: Sequence[Arra
         if shapes != expected:
             raise GraphError(f"{node}: `reference` gave shapes {shapes}, but `infer` declared {expected}")
         return [_result(node, np.asarray(result), info) for result, info in zip(results, declared, strict=True)]
+
+
+def _quantized_definition(node: Node, infos: Sequence[TensorInfo]) -> Graph | None:
+    graph = Graph(specialised=True)
+    inputs = [
+        Input(info.shape, info.dtype, quantization=info.quantization, name=str(i)) for i, info in enumerate(infos)
+    ]
+    result = node.define_quantized(graph, *map(graph.add, inputs))
+    if result is None:
+        return None
+    graph.add_all(Output(name="result"), result)
+    return graph
 
 
 def _operand(node: Node, array: Array, info: TensorInfo) -> Array:

@@ -54,6 +54,8 @@ class Reshape(Movement):
         return self.updated(shape=tuple(sizes), allow_zero=0 in sizes)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
+        if x.quantization and x.quantization.axis == 0 and self.shape[:1] == x.shape[:1]:
+            return TensorInfo(self.shape, x.dtype, x.quantization)  # each filter keeps its scale
         return x.with_shape(self.shape)
 
     def reference(self, x: Array) -> Array:

@@ -31,6 +31,8 @@ class Node:
       returns the node with their concrete values. The other methods are only called on that node.
     - `expand(graph, *tensors)`: adds simpler nodes with the same result, for backends that have no
       function for this one, and returns their outputs.
+    - `define_quantized(graph, *tensors)`: likewise for a quantised first input. This expansion is the node's
+      definition, which the reference follows too.
     """
 
     name: str = field(default="", kw_only=True)
@@ -43,6 +45,7 @@ class Node:
     reference: ClassVar[Callable[..., Array | Sequence[Array]]]
     specialise: ClassVar[Callable[..., Node]] = lambda self, *infos: self
     expand: ClassVar[Callable[..., Expansion]] = lambda self, graph, *tensors: None
+    define_quantized: ClassVar[Callable[..., Tensor | None]] = lambda self, graph, *tensors: None
 
     def __init_subclass__(cls) -> None:
         # `@dataclass` would otherwise compare a subclass by value, and merge equal nodes of a graph.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from . import checks
+from .codes import Lookup
 from .derived import derive
 from .elementwise import Elementwise
 from .errors import GraphError
@@ -14,7 +15,9 @@ from .graph import Graph
 from .movement import reshape
 from .node import Node, Tensor
 from .program import Operand, apply
-from .tensor_info import Array, TensorInfo, require_floats, require_shape
+from .quantized import exact_type, multipliers, quantization_of, requantize, result_like, whole_numbers
+from .reduction import Reduce
+from .tensor_info import Array, QuantizationInfo, TensorInfo, require_floats, require_shape
 
 
 def _epsilon(value: object) -> float:
@@ -84,16 +87,33 @@ class Normalize(Node):
 
 @dataclass(frozen=True, eq=False)
 class Softmax(Node):
-    """`exp(x)`, scaled to sum to one along `axis`."""
+    """`exp(x)`, scaled to sum to one along `axis`. On 8-bit data the result is by default in steps of 1/256."""
 
     axis: int = -1
+    quantization: QuantizationInfo | None = field(default=None, kw_only=True)
 
     def specialise(self, x: TensorInfo) -> Softmax:
         return self.updated(axis=checks.axis(self.axis, x.rank))
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        require_floats(x)
-        return x
+        if x.quantization and x.dtype.itemsize != 1:
+            raise GraphError(f"expected floats or 8-bit codes, got {x}")
+        usual = x.quantization and QuantizationInfo(1 / 256, np.iinfo(x.dtype).min)
+        return result_like(x, x.shape, self.quantization or usual)
+
+    def define_quantized(self, graph: Graph, x: Tensor) -> Tensor:
+        """Powers come from tables as 24-bit integers, in two halves whose sums are exact."""
+        output, axes, name = self.infer(x.info), (self.axis,), self.name
+        steps = whole_numbers(graph, x, np.float32, name)
+        largest = graph.add(Reduce("max", axes, name=name), steps)
+        below = Elementwise(Operand(1) - Operand(0), dtype=np.uint8, quantization=QuantizationInfo(1), name=name)
+        distances = graph.add(below, steps, largest)
+        powers = np.rint(np.exp(-np.arange(256) * quantization_of(x.info).scales) * (2**24 - 1))
+        dtype = exact_type(x.shape[self.axis] * 4095)
+        halves = [graph.add(Lookup(name=name), distances, graph.constant(t, dtype)) for t in np.divmod(powers, 4096)]
+        sums = [graph.add(Reduce("sum", axes, name=name), half) for half in halves]
+        share = (Operand(0) * 4096 + Operand(1)) / (Operand(2) * 4096 + Operand(3))
+        return requantize(graph, share * float(multipliers(1, output)), *halves, *sums, output=output, name=name)
 
     def reference(self, x: Array) -> Array:
         powers = np.exp(x.astype(np.float64) - x.max(self.axis, keepdims=True, initial=-np.inf))

@@ -35,6 +35,9 @@ def _truncating_division(a: Array, b: Array) -> Array:
 _erf = np.vectorize(math.erf, otypes=[float])
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
+REPRODUCIBLE = frozenset({"add", "sub", "mul", "div", "max", "min", "abs", "clamp", "leaky_relu"})
+"""The operations that round at most once, and so give the same float32 everywhere."""
+
 OPERATIONS = {
     "add": _exact(2, np.add),
     "sub": _exact(2, np.subtract),

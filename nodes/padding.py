@@ -12,7 +12,7 @@ from . import checks
 from .errors import GraphError
 from .graph import Graph
 from .movement import Broadcast, Concat, Slice, resized
-from .node import Node, Tensor
+from .node import Constant, Node, Tensor
 from .tensor_info import Array, Shape, TensorInfo
 
 
@@ -58,9 +58,7 @@ class Pad(Node):
         options: dict[str, Any] = {"constant_values": self.value} if self.mode == "constant" else {}
         return np.pad(x, np.array(self.pairs), **options, mode=self.mode) if x.ndim else x  # type: ignore[call-overload]
 
-    def expand(self, graph: Graph, x: Tensor) -> Tensor | None:
-        if x.info.quantization:
-            return None
+    def expand(self, graph: Graph, x: Tensor) -> Tensor:
         for axis, (before, after) in reversed(list(enumerate(self.pairs))):
             parts = [x]
             if before:
@@ -71,6 +69,8 @@ class Pad(Node):
                 x = graph.add(Concat(axis, name=self.name), *parts)
         return x
 
+    define_quantized = expand
+
     def _border(self, graph: Graph, x: Tensor, axis: int, width: int, at_front: bool) -> Tensor:
         if self.mode == "reflect":
             start, end = (width, 0) if at_front else (-2, -2 - width)
@@ -78,6 +78,8 @@ class Pad(Node):
         if self.mode == "edge":
             edge = 0 if at_front else x.shape[axis] - 1
             source = graph.add(Slice((edge,), (edge + 1,), (axis,), name=self.name), x)
+        elif quantization := x.info.quantization:
+            source = graph.add(Constant(quantization.quantize(np.array(self.value), x.dtype), quantization))
         else:
             source = graph.constant(self.value, x.dtype)
         return graph.add(Broadcast(resized(x.shape, axis, width), name=self.name), source)

@@ -11,7 +11,7 @@ import numpy as np
 
 from . import checks
 from .errors import GraphError
-from .operations import OPERATIONS
+from .operations import OPERATIONS, REPRODUCIBLE
 from .tensor_info import Array
 
 ProgramLike: TypeAlias = "Program | float"
@@ -42,6 +42,10 @@ class Program:
     def arity(self) -> int:
         """How many operands the program takes."""
         return 1 + max((term.index for term in self.terms if isinstance(term, Operand)), default=-1)
+
+    @property
+    def is_reproducible(self) -> bool:
+        return all(term.operation in REPRODUCIBLE for term in self.terms if isinstance(term, Apply))
 
     def substitute(self, operands: Sequence[Program]) -> Program:
         """This program with `operands[i]` in place of `Operand(i)`."""

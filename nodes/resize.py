@@ -11,8 +11,9 @@ from . import checks
 from .errors import GraphError, UnsupportedError
 from .graph import Graph
 from .node import Node, Tensor
+from .quantized import result_like
 from .resample import Resample
-from .tensor_info import MAX_ELEMENTS, Array, Shape, TensorInfo, require_floats
+from .tensor_info import MAX_ELEMENTS, Array, Shape, TensorInfo
 
 # Where index `i` reads, when an axis of `old` elements is stretched to `new`. A scale can make `new` fractional.
 _COORDINATES: dict[str, Callable[[Array, int, float], Array]] = {
@@ -64,14 +65,13 @@ class Resize(Node):
         return self.updated(axes=axes)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        require_floats(x)
         lengths = self._lengths(x.shape)
         if any(new and not old for old, new in zip(x.shape, lengths, strict=True)):
             raise GraphError(f"cannot resize the empty shape {x.shape} to {self.sizes}")
         if self.coordinates == "align_corners" and any(length % 1 for length in lengths):
             # ONNX's own cases align with the fractional length; PyTorch and ONNX Runtime round it first.
             raise UnsupportedError(f"aligned corners are ambiguous at the fractional sizes {lengths}: give sizes")
-        return x.with_shape(tuple(map(int, lengths)))
+        return result_like(x, tuple(map(int, lengths)), None)
 
     def reference(self, x: Array) -> Array:
         for step in self._steps(x.shape):
@@ -82,6 +82,8 @@ class Resize(Node):
         for step in self._steps(x.shape):
             x = graph.add(step, x)
         return x
+
+    define_quantized = expand
 
     def _lengths(self, shape: Shape) -> list[float]:
         """The new length of every axis. Scales multiply in float32, in which ten times 0.7 is seven."""

@@ -18,6 +18,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 8
 MAX_ELEMENTS = 2**31 - 1
+SMALLEST_SCALE = 2.0**-126
 FLOAT32 = np.dtype(np.float32)
 _DTYPE_NAMES = ["float32", "float16", "float64", "bool"] + [f"{u}int{n}" for n in (8, 16, 32, 64) for u in ("", "u")]
 _DTYPES = frozenset(map(np.dtype, _DTYPE_NAMES))
@@ -43,8 +44,8 @@ class QuantizationInfo:
 
     def __post_init__(self) -> None:
         scale, zero_point = np.asarray(self.scale), np.asarray(self.zero_point)
-        if scale.dtype.kind not in "fiu" or not np.all(np.isfinite(scale) & (scale > 0)):
-            raise GraphError(f"a quantisation scale must be positive and finite, got {self.scale!r}")
+        if scale.dtype.kind not in "fiu" or not np.all((scale >= SMALLEST_SCALE) & (scale <= 1 / SMALLEST_SCALE)):
+            raise GraphError(f"a quantisation scale must be positive and within float32's range, got {self.scale!r}")
         if zero_point.dtype.kind not in "iu":
             raise GraphError(f"a zero point must be an integer, got {self.zero_point!r}")
         if max(scale.ndim, zero_point.ndim) != (self.axis is not None):
@@ -54,6 +55,15 @@ class QuantizationInfo:
             )
         for field, values in ("scale", scale), ("zero_point", zero_point):
             object.__setattr__(self, field, tuple(values.tolist()) if values.ndim else values.item())
+
+    @property
+    def scales(self) -> Array:
+        """As float32 holds them, which is how every backend takes them, widened for exact products."""
+        return np.asarray(self.scale, np.float32).astype(np.float64)
+
+    def unscaled(self) -> QuantizationInfo:
+        """The same zero points with a scale of one."""
+        return QuantizationInfo(np.ones_like(self.scales).tolist(), self.zero_point, self.axis)
 
     def check(self, shape: Shape, dtype: np.dtype[Any]) -> None:
         """Refuse a tensor that this quantisation cannot describe."""
