@@ -3,11 +3,15 @@ from functools import partial
 import pytest
 
 from graphdsl import Stream
+from graphdsl.backends.opencl import OpenCLBackend
 from graphdsl.cython_kernels.features import instruction_sets
+
+HAS_OPENCL = bool(OpenCLBackend.targets())  # tests/opencl fails in CI if there is none
 
 CONFIGURATIONS = {
     "reference": {"target": "reference"},
     **{name: {"target": name} for name in instruction_sets()},
+    **{f"opencl-{style}": {"target": "opencl", "style": style} for style in ("local", "registers") if HAS_OPENCL},
 }
 
 

@@ -1,36 +1,34 @@
-"""Small networks for the OpenCL tests, and ways to run them in variants that the cost model would not pick."""
+"""Shorthand for the OpenCL tests, and a way to run kernels in variants that the cost model would not pick."""
 
-import numpy as np
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
 
-from graphdsl import *
 from graphdsl.backends.opencl import Tuner
+from graphdsl.testing import assert_matches_reference
 
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2}
 
 
-def stream_of(shape, *layers, dtype="float32", **options):
-    return Stream("test", weights=RandomWeights(1)) << InputLayer(shape, dtype, **options) << list(layers)
+def check(stream, inputs=None, precision="float32", **options):
+    tolerance = TOLERANCES[precision]
+    return assert_matches_reference(stream, "opencl", inputs, tolerance=tolerance, precision=precision, **options)
 
 
-def sample(shape, seed=0):
-    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+def kernels_of(network, file=None):
+    return [compiled for compiled in network._executable.compiled if file in (None, compiled.kernel.file)]
 
 
-def assert_close(actual, expected, precision="float32"):
-    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=TOLERANCES[precision] * largest)
-
-
-def assert_matches_reference(stream, *inputs, precision="float32", **options):
-    network = stream.finalize("opencl", precision=precision, **options)
-    inputs = inputs or [sample(info.shape).astype(info.dtype) for info in network.inputs.values()]
-    assert_close(network(*inputs), stream.finalize("reference")(*inputs), precision)
-    return network
-
-
-def kernels_of(network):
-    return network._executable.compiled
+def run_python(code, **environment):
+    """What a new process prints. It has the names of graphdsl, and a `stream` that doubles two numbers."""
+    preamble = "from graphdsl import *\nstream = Stream() << InputLayer((2,)) << ActivationLayer('linear', a=2)\n"
+    command = [sys.executable, "-c", preamble + textwrap.dedent(code)]
+    root = Path(__file__).parents[1]
+    done = subprocess.run(command, env=os.environ | environment, cwd=root, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
 class Forcing(Tuner):

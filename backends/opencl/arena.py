@@ -11,7 +11,7 @@ from graphdsl.cython_kernels.enqueue import Launch
 from graphdsl.nodes import TensorInfo
 
 from ..planner import Plan
-from ..views import Buffer, Storage, View
+from ..views import Buffer, Storage
 from .device import API, Device
 from .kernel import Kernel, Variant
 from .programs import Program
@@ -38,17 +38,19 @@ class Compiled:
         # NVIDIA's compiler honours the size that a kernel requires, whatever limit its driver reports.
         return device.is_nvidia or all(launch.fits(device.handle.int_ptr) for launch in self.launches)
 
-    def set_buffer(self, operand: int, buffer: cl.MemoryObjectHolder) -> None:
+    def set_buffer(self, index: int, buffer: cl.MemoryObjectHolder) -> None:
         for launch in self.launches:
-            launch.set_buffer(2 * operand, buffer.int_ptr)
+            launch.set_buffer(index, buffer.int_ptr)
 
-    def bind(self, places: Sequence[tuple[cl.MemoryObjectHolder, int]], scratch: cl.Buffer) -> None:
-        """Give each operand a buffer and an offset in elements. The caller keeps the buffers alive."""
-        for operand, (buffer, offset) in enumerate(places):
-            self.set_buffer(operand, buffer)
-            for launch in self.launches:
-                launch.set_long(2 * operand + 1, offset)
-        self.set_buffer(len(places), scratch)
+    def bind(self, buffers: Sequence[cl.MemoryObjectHolder], offsets: Sequence[int], scratch: cl.Buffer) -> None:
+        """Set the parameters that `print_arguments` declares. The caller keeps the buffers alive."""
+        for index, buffer in enumerate(buffers):
+            self.set_buffer(index, buffer)
+        for launch in self.launches:
+            for index, offset in enumerate(offsets, len(buffers)):
+                launch.set_long(index, offset)
+        if self.scratch_bytes:
+            self.set_buffer(len(buffers) + len(offsets), scratch)
 
 
 class Arena:
@@ -71,8 +73,7 @@ class Arena:
         return (self.inputs if buffer.storage is Storage.INPUT else self.outputs)[buffer.position], 0
 
     def bind(self, compiled: Compiled, scratch: cl.Buffer) -> None:
-        compiled.bind(list(map(self._place, compiled.kernel.views)), scratch)
-
-    def _place(self, view: View) -> tuple[cl.Buffer, int]:
-        buffer, start = self.locate(view.buffer)
-        return buffer, start // view.dtype.itemsize + view.offset
+        buffers = [self.locate(memory)[0] if memory else self.memory for memory in compiled.kernel.memories]
+        views = [argument.view for argument in compiled.kernel.arguments if not argument.is_constant]
+        offsets = [self.locate(view.buffer)[1] // view.dtype.itemsize + view.offset for view in views]
+        compiled.bind(buffers, offsets, scratch)

@@ -17,6 +17,7 @@ from . import convolution, discovery, elementwise, lines, sliding  # noqa: F401 
 from .kernel import FUNCTIONS, HALF
 from .limits import STYLES
 from .tuner import Tuner
+from .winograd import apply_winograd
 
 _ALIGNMENT = 256
 
@@ -61,6 +62,7 @@ class OpenCLBackend(Backend):
         discovery.refuse_forked_child()
         graph = graph.copy()
         fuse_prologues(convolution.takes_prologue)(graph)
+        apply_winograd(self.limits)(graph)
         steps = plan(graph, FUNCTIONS, self.limits, _ALIGNMENT, {FLOAT32: HALF} if self.limits.half else {})
         with self.device.explaining_errors():
             return OpenCLExecutable(self.device, steps, self.tuner)

@@ -1,5 +1,6 @@
 // Convolution as a matrix product that is never formed: (PIXELS x DEPTH) patches by (DEPTH x FILTERS) weights,
-// for each of GROUPS. Depth runs over a window's taps, and within each over the CHANNELS of the group.
+// for each of GROUPS. Depth takes the group's CHANNELS a block at a time, and all the window's taps for each block,
+// so that a pixel which neighbouring taps share is still in the cache.
 //
 // A work item sums ROWS pixels by VECTORS vectors of filters, and a tile is DOWN x ACROSS such items.
 // Depth is walked in steps, and can be shared out twice over: among SLICES copies of the tile within a work group,
@@ -16,6 +17,8 @@ typedef float4 fragment;
 #define AS_FRAGMENT(value) (value)
 #endif
 
+#define TAPS (KERNEL_Y * KERNEL_X)
+#define DEPTH (TAPS * CHANNELS)
 #define TILE_PIXELS (DOWN * ROWS)
 #define TILE_FILTERS (ACROSS * VECTORS * LANES)
 #define ALL_STEPS CEIL_DIV(DEPTH, PARTS * LANES)
@@ -57,12 +60,13 @@ typedef struct {
 
 INLINE Tap find_tap(uint pixel, uint depth) {
     if (PIXELS % TILE_PIXELS) pixel = min(pixel, (uint)PIXELS - 1);
-    const uint tap = KERNEL_Y * KERNEL_X > 1 ? depth / CHANNELS : 0;
+    const uint block = CHANNEL_BLOCK < CHANNELS ? depth / CHANNEL_BLOCK / TAPS : 0;
+    const uint tap = TAPS > 1 ? depth / CHANNEL_BLOCK - block * TAPS : 0;
     Tap at;
     at.image = pixel / (OUTPUT_Y * OUTPUT_X);
     at.row = (int)(pixel / OUTPUT_X % OUTPUT_Y) * STRIDE_Y - PAD_Y + (int)(tap / KERNEL_X) * DILATION_Y;
     at.column = (int)(pixel % OUTPUT_X) * STRIDE_X - PAD_X + (int)(tap % KERNEL_X) * DILATION_X;
-    at.channel = depth - tap * CHANNELS;
+    at.channel = TAPS > 1 ? block * CHANNEL_BLOCK + depth % CHANNEL_BLOCK : depth;
     at.present = (!(STEPS_OVERRUN || DEPTH % (PARTS * LANES)) | (depth < DEPTH))
                & (!PADDED | (((uint)at.row < INPUT_Y) & ((uint)at.column < INPUT_X)));
     return at;
@@ -163,7 +167,8 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
         local fragment *to = &stage->patches[part / PARTS][pixel * PARTS + part % PARTS];
 #if PTX && PATCHES_ARE_FRAGMENTS
         const Tap tap = find_tap(at.first_pixel + pixel, depth);
-        start_copy(to, PATCH_AT(tap, at.group), tap.present);
+        if (TAPS > 1) START_COPY("ca", to, PATCH_AT(tap, at.group), tap.present);
+        else START_COPY("cg", to, PATCH_AT(tap, at.group), tap.present);
 #else
         *to = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel, depth);
 #endif
@@ -174,8 +179,8 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
         if (step >= ROUND_STEPS) break;
         const uint place = at.first_filter * PARTS + column;
         local fragment *to = &stage->weights[step][column];
-#if PTX
-        start_copy(to, weights_at(at.group, first_step + step, place * LANES), has_weights(first_step + step, place));
+#if PTX && WEIGHTS_ARE_FRAGMENTS
+        START_COPY("cg", to, weights_at(at.group, first_step + step, place * LANES), has_weights(first_step + step, place));
 #else
         *to = weight_fragment(ARGUMENTS, at.group, first_step + step, place);
 #endif
@@ -245,13 +250,16 @@ INLINE lanes finish(PARAMETERS, Place at, lanes sum, uint pixel, uint filter) {
 
 INLINE void deliver(PARAMETERS, Place at, lanes result, uint pixel, uint filter) {
     if ((PIXELS % TILE_PIXELS && pixel >= PIXELS) || (FILTERS % TILE_FILTERS && filter >= FILTERS)) return;
-    if (SPLITS == 1) store_y(result, pixel, at.group, filter);
-    else ((global lanes *)scratch)[at.split * SPLIT_VECTORS + (at.group * PIXELS + pixel) * FILTER_VECTORS + filter / LANES] = result;
+#if SPLITS == 1
+    store_y(result, pixel, at.group, filter);
+#else
+    ((global lanes *)scratch)[at.split * SPLIT_VECTORS + (at.group * PIXELS + pixel) * FILTER_VECTORS + filter / LANES] = result;
+#endif
 }
 
 #define EACH_SUM(r, v) UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < VECTORS; v++)
 
-KERNEL void convolve(PARAMETERS) {
+KERNEL void convolve(KERNEL_PARAMETERS) {
 #if STAGES || SLICES > 1
     local lanes memory[CEIL_DIV(LOCAL_BYTES, sizeof(lanes))];  // the ring, and afterwards the slices' sums
 #endif
@@ -285,7 +293,7 @@ KERNEL void convolve(PARAMETERS) {
 
 #if SPLITS > 1
 // A second launch rather than atomics, so that the order of the sum is fixed.
-KERNEL void join_splits(PARAMETERS) {
+KERNEL void join_splits(KERNEL_PARAMETERS) {
     const uint i = get_global_id(0);
     if (i >= SPLIT_VECTORS) return;
     lanes sum = 0;

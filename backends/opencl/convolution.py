@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from graphdsl.nodes import Array, Convolution, Fused, Node, Shape, Tensor
+from graphdsl.nodes import Array, Convolution, Fused, Node, Tensor
 
 from ..function import require
 from ..views import View
-from .images import ImageFunction, window_definitions
+from .costs import ranked_tiles
+from .images import ImageFunction, by_group, window_definitions
 from .kernel import FUNCTIONS, HALF, Kernel, attach, ceil_div, table
 from .limits import Limits
 from .source import WIDEST_RUN, Argument
-from .tiles import FILTER_BLOCK, Product, ranked_tiles
+from .tiles import FILTER_BLOCK, Product
 
 # Coordinates over (image, group, channel, row, column).
 _TAPS = [[0], [3], [4], [1], [2]]
@@ -45,7 +46,7 @@ class ConvolutionFunction(ImageFunction):
     def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
         groups, (filters, channels, *taps) = self.node.groups, self.inputs[1].shape
         window = self.node.window(inputs[0].shape, self.inputs[1].shape)
-        like_input, like_output = (partial(_by_group, view.shape, groups) for view in (inputs[0], output))
+        like_input, like_output = (partial(by_group, view.shape, groups) for view in (inputs[0], output))
         x, y = Argument("x", like_input(inputs[0]), _TAPS), Argument("y", like_output(output), _PIXEL_GROUP_FILTER)
         prologue = attach("prologue", self.fused.prologue, x, self.fused.split(inputs)[1], like_input)
         program, others = self.epilogue(inputs)
@@ -60,21 +61,21 @@ class ConvolutionFunction(ImageFunction):
             groups=groups,
             pixels=output.size // filters,
             filters=filters // groups,
-            depth=channels * math.prod(taps),
+            channels=channels,
+            taps=math.prod(taps),
             tensor_cores=tensor_cores,
-            gathers=channels * fragment.itemsize % 16 != 0,
             asynchronous=self.device.ptx and plain,
         )
         definitions = {
             "GROUPS": groups,
             "PIXELS": product.pixels,
             "FILTERS": product.filters,
-            "DEPTH": product.depth,
             "CHANNELS": channels,
+            "CHANNEL_BLOCK": _channel_block(channels),
             "PADDED": any(window.pads),
             "PATCHES_ARE_FRAGMENTS": plain,
             "TENSOR_CORES": tensor_cores,
-            "PTX": self.device.ptx and self.storage == fragment,
+            "WEIGHTS_ARE_FRAGMENTS": self.storage == fragment,
             **window_definitions(window),
         }
         arguments = [x, weights, *prologue.arguments, *epilogue.arguments]
@@ -82,10 +83,8 @@ class ConvolutionFunction(ImageFunction):
         return Kernel("convolution", definitions, arguments, y, tiles, product.build, prologue.source + epilogue.source)
 
 
-def _by_group(shape: Shape, groups: int, view: View) -> View:
-    split = view.broadcast(shape).reshape((shape[0], groups, shape[1] // groups, *shape[2:]))
-    assert split, "an axis can be split in any view"
-    return split
+def _channel_block(channels: int) -> int:
+    return next(block for block in (64, 32, channels) if channels % block == 0)
 
 
 def _pack(weights: Array, groups: int, storage: np.dtype[Any], tensor_cores: bool) -> Array:
@@ -93,7 +92,8 @@ def _pack(weights: Array, groups: int, storage: np.dtype[Any], tensor_cores: boo
     filters, depth, step = len(weights) // groups, weights[0].size, 32 if tensor_cores else 4
     blocks, steps = ceil_div(filters, FILTER_BLOCK), ceil_div(depth, step)
     matrix = np.zeros((groups, blocks * FILTER_BLOCK, steps * step), storage)
-    matrix[:, :filters, :depth] = weights.transpose(0, 2, 3, 1).reshape(groups, filters, depth)
+    by_block = weights.reshape(len(weights), -1, _channel_block(weights.shape[1]), weights[0, 0].size)
+    matrix[:, :filters, :depth] = by_block.swapaxes(2, 3).reshape(groups, filters, depth)
     if tensor_cores:
         # Filter 8a + 2q + b of a block is column 2a + b of quarter q, so item a is left with filters 8a to 8a + 7.
         packed = matrix.reshape(groups, blocks, 4, 4, 2, steps, step).transpose(0, 5, 1, 3, 2, 4, 6)

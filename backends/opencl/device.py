@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -23,6 +21,7 @@ from .programs import Program, ProgramCache
 from .source import define, read_files
 
 _NVIDIA = 0x10DE
+_RESERVED_LOCAL_BYTES = 32  # some drivers keep a few for themselves
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -49,7 +48,6 @@ class Device:
         self.identity = f"{self.name} | {handle.platform.version.strip()} | {handle.driver_version.strip()}"
         self.is_nvidia = handle.vendor_id == _NVIDIA
         self.shares_memory = bool(handle.host_unified_memory)
-        self.largest_buffer = handle.max_mem_alloc_size
         self._programs = ProgramCache(self.context, handle, self.identity)
         self._constants: WeakKeyDictionary[Constant, cl.Buffer] = WeakKeyDictionary()
         # Mali has no local memory of its own, and on Adreno, which also shares the host's, it does not pay.
@@ -57,7 +55,8 @@ class Device:
         self.limits = Limits(
             units=handle.max_compute_units,
             group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
-            local_bytes=handle.local_mem_size,
+            local_bytes=handle.local_mem_size - _RESERVED_LOCAL_BYTES,
+            buffer_bytes=handle.max_mem_alloc_size,
             ptx=self.is_nvidia and self._builds_ptx(),
             style=None if has_fast_local or self.is_nvidia else "registers",
         )
@@ -72,16 +71,14 @@ class Device:
         return True
 
     def build(self, sources: Iterable[str]) -> dict[str, Program]:
-        """A program for each distinct source. Compilers run without the GIL, so they can run side by side."""
-        distinct = list(dict.fromkeys(sources))
-        with ThreadPoolExecutor(os.cpu_count()) as compilers:
-            return dict(zip(distinct, compilers.map(self._programs.build, distinct), strict=True))
+        head = define({"PTX": self.limits.ptx})
+        return {source: self._programs.build(head + source) for source in dict.fromkeys(sources)}
 
     def allocate(self, nbytes: int, *, mapped: bool = False) -> cl.Buffer:
-        if nbytes > self.largest_buffer:
+        if nbytes > self.limits.buffer_bytes:
             raise GraphError(
                 f"out of device memory: {nbytes:,} bytes are needed in one buffer, "
-                f"and {self.name} allows {self.largest_buffer:,}"
+                f"and {self.name} allows {self.limits.buffer_bytes:,}"
             )
         placement = cl.mem_flags.ALLOC_HOST_PTR if mapped and self.shares_memory else 0
         return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | placement, max(nbytes, 1))
@@ -112,7 +109,7 @@ class Device:
         return array
 
     @contextmanager
-    def _mapped(self, buffer: cl.Buffer, offset: int, like: Array, flags: int) -> Iterator[Array]:
+    def _mapped(self, buffer: cl.Buffer, offset: int, like: Array, flags: cl.map_flags) -> Iterator[Array]:
         memory, _ = cl.enqueue_map_buffer(self.queue, buffer, flags, offset, (like.size,), like.dtype)
         try:
             yield memory.reshape(like.shape)
@@ -138,7 +135,10 @@ class Device:
 
 
 def open_device(chosen: cl.Device | cl.CommandQueue) -> Device:
-    return Device(chosen) if isinstance(chosen, cl.CommandQueue) else _shared_device(chosen)
+    try:
+        return Device(chosen) if isinstance(chosen, cl.CommandQueue) else _shared_device(chosen)
+    except cl.Error as error:
+        raise GraphError(f"cannot open the OpenCL device {chosen}: {error}") from error
 
 
 @cache

@@ -53,14 +53,15 @@ class DeviceArrays:
             return buffer
         item = array.dtype.itemsize
         gather = self._gather(array.dtype, array.shape, tuple(stride // item for stride in array.strides))
-        gather.bind([(buffer, array.offset // item), (spare, 0)], spare)
+        gather.bind([buffer, spare], [array.offset // item, 0], spare)
         Batch(API, gather.launches).enqueue(queue.int_ptr)
         return spare
 
 
 def _compile_gather(device: Device, dtype: np.dtype[Any], shape: Shape, strides: Shape) -> Compiled:
-    buffer = Buffer(Storage.INPUT, 0)
     odd_offset = 1  # the real one is given at each run, so the kernel may not rely on alignment
-    source = View(buffer, dtype, shape, strides, odd_offset)
-    kernel = copy_kernel(device.limits, source, View.dense(buffer, dtype, shape, row_major(len(shape))))
+    source = View(Buffer(Storage.INPUT, 0), dtype, shape, strides, odd_offset)
+    kernel = copy_kernel(
+        device.limits, source, View.dense(Buffer(Storage.OUTPUT, 0), dtype, shape, row_major(len(shape)))
+    )
     return compile_kernels(device, [kernel], Tuner(None))[0]

@@ -4,21 +4,21 @@
 
 #if defined(COPY)
 
-KERNEL void copy(PARAMETERS) {
+KERNEL void copy(KERNEL_PARAMETERS) {
     const uint element = FIRST_ELEMENT;
     if (element < ELEMENTS) *y_at(element) = *x_at(element);
 }
 
 #elif defined(ELEMENTWISE)
 
-KERNEL void elementwise(PARAMETERS) {
+KERNEL void elementwise(KERNEL_PARAMETERS) {
     const uint element = FIRST_ELEMENT;
     if (element < ELEMENTS) store_y(program(load_x(element), element), element);
 }
 
 #elif defined(RESAMPLE)
 
-KERNEL void resample(PARAMETERS) {
+KERNEL void resample(KERNEL_PARAMETERS) {
     const uint element = FIRST_ELEMENT;
     if (element >= ELEMENTS) return;
     const uint inner = element % INNER, position = element / INNER % POSITIONS, outer = element / INNER / POSITIONS;

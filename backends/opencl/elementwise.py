@@ -38,7 +38,7 @@ def _strips(limits: Limits, lanes: int) -> list[Strip]:
     return [Strip(lanes, size) for size in limits.group_sizes(256, 128, 64)]
 
 
-def _build(entry: str, elements: int, strip: Strip) -> Build:
+def strip_build(entry: str, elements: int, strip: Strip) -> Build:
     return Build({}, [Grid(entry, ceil_div(elements, strip.lanes * strip.group_size), strip.group_size)])
 
 
@@ -50,7 +50,7 @@ def _lanes_along(axes: Sequence[int], views: Sequence[View]) -> int:
 
 def _kernel(entry: str, sizes: Mapping[str, int], inputs: Sequence[Argument], y: Argument, **rest: Any) -> Kernel:
     definitions = {entry.upper(): True, "ELEMENTS": y.view.size, **sizes}
-    return Kernel("elementwise", definitions, inputs, y, build=partial(_build, entry, y.view.size), **rest)
+    return Kernel("elementwise", definitions, inputs, y, build=partial(strip_build, entry, y.view.size), **rest)
 
 
 def program_kernel(limits: Limits, program: Program, inputs: Sequence[View], output: View) -> Kernel:
@@ -58,7 +58,7 @@ def program_kernel(limits: Limits, program: Program, inputs: Sequence[View], out
     x, y = Argument("x", first, [output.order]), Argument("y", output, [output.order])
     source, operands = attach("program", program, y, others)
     variants = _strips(limits, _lanes_along(output.order, [*views, output]))
-    return _kernel("elementwise", {}, [x, *operands], y, variants=variants, programs=source, in_place=output in views)
+    return _kernel("elementwise", {}, [x, *operands], y, variants=variants, programs=source)
 
 
 def copy_kernel(limits: Limits, source: View, destination: View) -> Kernel:

@@ -19,11 +19,12 @@ from ..function import HostFunction
 from ..planner import Plan, Step
 from ..views import Buffer, Storage
 from .arena import Arena, Compiled
-from .compiler import Stopwatch, compile_kernels
+from .compiler import compile_kernels
 from .device import API, Device
 from .device_arrays import DeviceArrays
 from .discovery import refuse_forked_child
 from .kernel import KernelFunction
+from .stopwatch import Stopwatch
 from .tuner import Tuner
 
 
@@ -45,9 +46,9 @@ class OpenCLExecutable:
         self._uses: dict[tuple[Storage, int], list[tuple[Compiled, int]]] = defaultdict(list)
         for compiled in self.compiled:
             arena.bind(compiled, self._scratch)
-            for operand, view in enumerate(compiled.kernel.views):
-                if view.buffer.storage in (Storage.INPUT, Storage.OUTPUT):
-                    self._uses[view.buffer.storage, view.buffer.position].append((compiled, operand))
+            for index, memory in enumerate(compiled.kernel.memories):
+                if memory and memory.storage in (Storage.INPUT, Storage.OUTPUT):
+                    self._uses[memory.storage, memory.position].append((compiled, index))
         self._segments = self._divide_into_segments()
         self._device_arrays = DeviceArrays(arena, plan)
         self._turn = Lock()
@@ -86,8 +87,8 @@ class OpenCLExecutable:
     def _run(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
         ends = {Storage.INPUT: inputs, Storage.OUTPUT: outputs}
         for (storage, position), uses in self._uses.items():
-            for compiled, operand in uses:
-                compiled.set_buffer(operand, ends[storage][position])
+            for compiled, index in uses:
+                compiled.set_buffer(index, ends[storage][position])
         for segment in self._segments:
             segment(ends)
 

@@ -1,6 +1,7 @@
 """Writes a file so that readers see all of the old contents or all of the new."""
 
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -11,6 +12,8 @@ def replace_file(path: Path, contents: bytes) -> None:
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         draft.write_bytes(contents)
+        if path.exists():
+            shutil.copymode(path, draft)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphdsl.nodes import Operand, Program, Window
+from graphdsl.nodes import Operand, Program, Shape, Window
 
 from ..views import CHANNELS_LAST, Order, View
 from .kernel import FloatFunction
+
+IMAGE_ROW_COLUMN_CHANNEL = [[0], [2], [3], [1]]
 
 _FEW_CHANNELS = 4
 
 
 class ImageFunction(FloatFunction):
     fuses = True
+    bias_index = 2
 
     def reads(self, index: int, view: View) -> bool:
         """Any strides work, but gathering many channels for every tap costs more than one copy."""
@@ -29,10 +32,17 @@ class ImageFunction(FloatFunction):
         """The fused epilogue, with a convolution's bias added first, and the other operands of that program."""
         core, _, after = self.fused.split(inputs)
         program = self.fused.epilogue or Operand(0)
-        if len(core) < 3:
+        if len(core) <= self.bias_index:
             return program, list(after)
         biased = program.substitute([Operand(0) + Operand(1), *map(Operand, range(2, 2 + len(after)))])
-        return biased, [core[2].broadcast((1, 1, *core[2].shape)).permute((2, 0, 1)), *after]
+        return biased, [core[-1].broadcast((1, 1, *core[-1].shape)).permute((2, 0, 1)), *after]
+
+
+def by_group(shape: Shape, groups: int, view: View) -> View:
+    """`view`, broadcast to images of `shape`, as (image, group, channel, row, column)."""
+    split = view.broadcast(shape).reshape((shape[0], groups, shape[1] // groups, *shape[2:]))
+    assert split, "an axis can be split in any view"
+    return split
 
 
 def window_definitions(window: Window) -> dict[str, object]:

@@ -16,7 +16,7 @@ from ..function import Function, require
 from ..generator import FunctionGenerator
 from ..views import Buffer, Storage, View, row_major
 from .limits import Limits
-from .source import Argument, define, print_arguments, print_program, read_files
+from .source import Argument, define, memory_of, print_arguments, print_program, read_files
 
 FUNCTIONS = FunctionGenerator()
 
@@ -57,15 +57,19 @@ class Kernel:
     """The most promising first."""
     build: Callable[[Any], Build]
     programs: str = ""
-    in_place: bool = False
 
     @property
-    def views(self) -> list[View]:
-        return [argument.view for argument in (*self.inputs, self.output)]
+    def arguments(self) -> list[Argument]:
+        return [*self.inputs, self.output]
+
+    @cached_property
+    def memories(self) -> list[Buffer | None]:
+        """What the kernel's first parameters point to."""
+        return list(dict.fromkeys(memory_of(argument.view) for argument in self.arguments))
 
     @cached_property
     def _task(self) -> str:
-        return define(self.definitions) + print_arguments(self.inputs, self.output, self.in_place) + self.programs
+        return define(self.definitions) + print_arguments(self.arguments, self.memories) + self.programs
 
     @cached_property
     def key(self) -> str:
@@ -75,7 +79,8 @@ class Kernel:
     def source(self, variant: Variant) -> str:
         build = self.build(variant)
         chosen = {name.upper(): value for name, value in variant._asdict().items()}
-        head = define({**chosen, **build.definitions, "GROUP_SIZE": build.grids[0].group_size})
+        launch = {"GROUP_SIZE": build.grids[0].group_size, "SCRATCH": build.scratch_bytes > 0}
+        head = define({**chosen, **build.definitions, **launch})
         return head + read_files("lanes", "operations") + self._task + read_files("ptx", self.file)
 
 

@@ -10,6 +10,16 @@
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 
+#if SCRATCH
+#define DECLARE(qualifier) OPERANDS(qualifier), global float *qualifier scratch
+#define ARGUMENTS OPERAND_NAMES, scratch
+#else
+#define DECLARE(qualifier) OPERANDS(qualifier)
+#define ARGUMENTS OPERAND_NAMES
+#endif
+#define KERNEL_PARAMETERS DECLARE(restrict)
+#define PARAMETERS DECLARE()
+
 #if LANES == 1
 #define VECTOR(name) name
 #else
@@ -17,15 +27,31 @@
 #endif
 
 typedef VECTOR(float) lanes;
-typedef VECTOR(ushort) half_lanes;
 typedef union { lanes all; float each[LANES]; } Lanes;
+
+// The bits of LANES halves, in whole words so that they move in one access.
+#if LANES == 1
+typedef ushort half_lanes;
+#elif LANES == 2
+typedef uint half_lanes;
+#elif LANES == 4
+typedef uint2 half_lanes;
+#else
+typedef uint4 half_lanes;
+#endif
 
 INLINE lanes widen(half_lanes bits) { return VECTOR(vload_half)(0, (const half *)&bits); }
 
-INLINE half_lanes narrow(lanes value) {
-    half_lanes bits;
-    JOIN(VECTOR(vstore_half), _rte)(value, 0, (half *)&bits);
-    return bits;
+INLINE half_lanes narrow(lanes all) {
+    union { half_lanes all; uint pairs[CEIL_DIV(LANES, 2)]; } bits;
+#if PTX && LANES > 1
+    const Lanes value = {all};
+    UNROLL for (int i = 0; i < LANES / 2; i++)
+        __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits.pairs[i]) : "f"(value.each[2 * i]), "f"(value.each[2 * i + 1]));
+#else
+    JOIN(VECTOR(vstore_half), _rte)(all, 0, (half *)&bits);
+#endif
+    return bits.all;
 }
 
 INLINE float read_float(global const float *at) { return *at; }
@@ -56,3 +82,11 @@ INLINE void write_half(float value, global half *at) { vstore_half_rte(value, 0,
 
 DEFINE_ACCESS(float, lanes, , )
 DEFINE_ACCESS(half, half_lanes, widen, narrow)
+
+// A pixel of the images `x`, or `fill` beyond their edge. Loading the nearest pixel regardless leaves no branch,
+// so that all of a window's loads can be in flight together.
+#define PADDED_PIXEL(image, row, column, channel, fill)                                 \
+    either((uint)(row) < INPUT_Y && (uint)(column) < INPUT_X,                           \
+           load_x(image, clamp(row, 0, INPUT_Y - 1), clamp(column, 0, INPUT_X - 1), channel), (lanes)(fill))
+
+INLINE lanes either(bool first, lanes a, lanes b) { return first ? a : b; }

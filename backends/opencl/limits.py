@@ -12,6 +12,7 @@ class Limits:
     units: int
     group_size: int
     local_bytes: int
+    buffer_bytes: int
     ptx: bool = False
     """Whether kernels may use NVIDIA's tensor cores and asynchronous copies."""
     style: str | None = None

@@ -45,7 +45,7 @@ INLINE lanes over_slices(int kind, lanes share, Place place) {
 
 #if defined(REDUCE)
 
-KERNEL void reduce(PARAMETERS) {
+KERNEL void reduce(KERNEL_PARAMETERS) {
     local lanes shares[GROUP_SIZE];
     const Place at = find_place(shares);
     lanes summary = neutral(KIND);
@@ -56,7 +56,7 @@ KERNEL void reduce(PARAMETERS) {
 
 #elif defined(SOFTMAX)
 
-KERNEL void softmax(PARAMETERS) {
+KERNEL void softmax(KERNEL_PARAMETERS) {
     local lanes shares[GROUP_SIZE];
     const Place at = find_place(shares);
     lanes largest = neutral(MAX), sum = 0;
@@ -70,7 +70,7 @@ KERNEL void softmax(PARAMETERS) {
 
 #elif defined(NORMALIZE)
 
-KERNEL void normalize_lines(PARAMETERS) {
+KERNEL void normalize_lines(KERNEL_PARAMETERS) {
     local lanes shares[GROUP_SIZE];
     const Place at = find_place(shares);
     // Measuring from the first element keeps the digits that a large mean would cost.

@@ -28,12 +28,12 @@ def _teams(limits: Limits, lines: int, length: int, lanes: int, contiguous: bool
     vectors = lines // lanes
 
     def cost(team: Team) -> float:
-        """In turns of one work item's loop. A unit overlaps about 512 items; part of a cache line costs extra."""
+        """In turns of one work item's loop. A unit overlaps about 1024 items; part of a cache line costs extra."""
         size = team.across * team.slices
-        load = ceil_div(ceil_div(vectors, team.across), limits.units) * max(size, 64) / 512
-        adjacent = min(team.slices if contiguous else team.across * lanes, 16)
-        turns = ceil_div(length, team.slices) + math.log2(team.slices)
-        return turns * (1 + load * (1 + 4 / adjacent))
+        load = ceil_div(ceil_div(vectors, team.across), limits.units) * max(size, 64) / 1024
+        adjacent = min(team.slices / 4 if contiguous else team.across, 8)
+        turns = ceil_div(length, team.slices) + math.log2(team.slices) / 2
+        return turns * (1 + load * (1 + 3 / adjacent))
 
     powers = [2**exponent for exponent in range(11)]
     teams = [
@@ -41,7 +41,7 @@ def _teams(limits: Limits, lines: int, length: int, lanes: int, contiguous: bool
         for across in powers
         for slices in powers
         if across < 2 * vectors and slices < 2 * length
-        if across * slices <= min(limits.group_size, (limits.local_bytes - 1) // (4 * lanes))
+        if across * slices <= min(limits.group_size, limits.local_bytes // (4 * lanes))
     ]
     return sorted(teams, key=cost)
 

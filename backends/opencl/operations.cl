@@ -16,7 +16,11 @@ INLINE lanes op_sqrt(lanes x) { return sqrt(x); }
 INLINE lanes op_exp(lanes x) { return exp(x); }
 INLINE lanes op_erf(lanes x) { return erf(x); }
 INLINE lanes op_tanh(lanes x) { return tanh(x); }
+#if PTX  // where the native functions are known to be good to a few units in the last place
+INLINE lanes op_sigmoid(lanes x) { return native_recip(1.0f + native_exp(-x)); }
+#else
 INLINE lanes op_sigmoid(lanes x) { return 1.0f / (1.0f + exp(-x)); }
+#endif
 INLINE lanes op_softplus(lanes x) { return op_max(x, (lanes)0) + log1p(exp(-fabs(x))); }
 INLINE lanes op_leaky_relu(lanes x, lanes slope) { return x > 0.0f ? x : x * slope; }
 INLINE lanes op_elu(lanes x, lanes alpha) { return x > 0.0f ? x : alpha * expm1(x); }

@@ -10,7 +10,7 @@ import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import platformdirs
 import pyopencl as cl
@@ -44,14 +44,19 @@ class ProgramCache:
                 return self._compile(Program(self._context, [self._device], [binary]))
         program = self._compile(Program(self._context, source))
         with suppress(OSError, cl.Error):
-            devices, binaries = (program.get_info(what) for what in (cl.program_info.DEVICES, cl.program_info.BINARIES))
+            devices = cast(list[cl.Device], program.get_info(cl.program_info.DEVICES))
+            binaries = cast(list[bytes], program.get_info(cl.program_info.BINARIES))
             binary = dict(zip(devices, binaries, strict=True))[self._device]
             replace_file(path, _checksum(key, binary) + binary)
         return program
 
     def _compile(self, program: Program) -> Program:
         # `build` would turn the compiler's chatter into warnings, and write failed sources to files.
-        program._build(_OPTIONS, [self._device])
+        try:
+            program._build(_OPTIONS, [self._device])
+        except cl.Error as error:
+            error.add_note(str(program.get_build_info(self._device, cl.program_build_info.LOG)))
+            raise
         return program
 
 

@@ -12,10 +12,10 @@ INLINE float4 mma(float4 sums, uint4 a, uint2 b) {
 }
 
 // Starts to copy 16 bytes, or zeros unless `present`, without passing through registers.
-INLINE void start_copy(local void *to, global const void *from, bool present) {
-    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                 :: "r"((uint)(size_t)to), "l"((ulong)from), "r"(present ? 16 : 0) : "memory");
-}
+// The `policy` "ca" keeps them in the first cache too, and "cg" only in the second.
+#define START_COPY(policy, to, from, present)                                    \
+    __asm__ volatile("cp.async." policy ".shared.global [%0], [%1], 16, %2;"     \
+                     :: "r"((uint)(size_t)(to)), "l"((ulong)(from)), "r"((present) ? 16 : 0) : "memory")
 
 #define END_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(may_remain) __asm__ volatile("cp.async.wait_group %0;" :: "n"(may_remain) : "memory")
@@ -24,7 +24,7 @@ INLINE void start_copy(local void *to, global const void *from, bool present) {
 KERNEL void probe_ptx(global uint4 *data) {
     local uint4 copied[GROUP_SIZE];
     const uint item = get_local_id(0);
-    start_copy(copied + item, data + item, true);
+    START_COPY("cg", copied + item, data + item, true);
     END_COPIES();
     AWAIT_COPIES(0);
     data[item] = as_uint4(mma((float4)0, copied[item], copied[item].lo));

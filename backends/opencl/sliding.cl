@@ -25,7 +25,7 @@
 #define ACCUMULATE(sum, value, tap) (sum + value)
 #endif
 
-KERNEL void slide(PARAMETERS) {
+KERNEL void slide(KERNEL_PARAMETERS) {
     const uint item = get_global_id(0), tile = item / VECTORS;
     const int channel = item % VECTORS * LANES, image = tile / TILES_X / TILES_Y;
     const int top = tile / TILES_X % TILES_Y * ROWS, left = tile % TILES_X * COLUMNS;
@@ -38,10 +38,7 @@ KERNEL void slide(PARAMETERS) {
     UNROLL_TAPS for (int dy = 0; dy < SPAN_Y; dy++)
         UNROLL_TAPS for (int dx = 0; dx < SPAN_X; dx++) {
             const int row = top * STRIDE_Y - PAD_Y + dy * DILATION_Y, column = left * STRIDE_X - PAD_X + dx * DILATION_X;
-            const bool inside = (uint)row < INPUT_Y && (uint)column < INPUT_X;
-            // Loading from a nearby pixel regardless lets all the loads be in flight together.
-            const lanes nearest = load_x(image, clamp(row, 0, INPUT_Y - 1), clamp(column, 0, INPUT_X - 1), channel);
-            const lanes value = inside ? nearest : (lanes)NEUTRAL;
+            const lanes value = PADDED_PIXEL(image, row, column, channel, NEUTRAL);
             UNROLL for (int r = 0; r < ROWS; r++)
                 UNROLL for (int c = 0; c < COLUMNS; c++) {
                     const int ky = dy - r * STRIDE_Y, kx = dx - c * STRIDE_X;

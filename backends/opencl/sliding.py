@@ -14,13 +14,12 @@ from graphdsl.nodes import Array, Convolution, Node, Pool, Tensor, Window
 from ..function import require
 from ..views import View
 from .convolution import weight_storage
-from .images import ImageFunction, window_definitions
+from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, window_definitions
 from .kernel import FUNCTIONS, Build, Grid, Kernel, attach, ceil_div, table, widest_lanes
 from .limits import Limits
 from .source import Argument
 
 _LARGEST_UNROLLED = 49
-_IMAGE_ROW_COLUMN_CHANNEL = [[0], [2], [3], [1]]
 
 
 class Patch(NamedTuple):
@@ -40,7 +39,7 @@ class SlidingFunction(ImageFunction):
         require(not self.fused.prologue, "depthwise convolutions and pools take no prologue")
 
     def slide(self, kind: str, tables: Sequence[Argument], inputs: Sequence[View], output: View) -> Kernel:
-        x, y = Argument("x", inputs[0], _IMAGE_ROW_COLUMN_CHANNEL), Argument("y", output, _IMAGE_ROW_COLUMN_CHANNEL)
+        x, y = Argument("x", inputs[0], IMAGE_ROW_COLUMN_CHANNEL), Argument("y", output, IMAGE_ROW_COLUMN_CHANNEL)
         program, others = self.epilogue(inputs)
         epilogue, operands = attach("epilogue", program, y, others)
         definitions = {
@@ -73,7 +72,7 @@ class SlidingFunction(ImageFunction):
         spans = zip((patch.rows, patch.columns), window.stride, window.kernel, strict=True)
         loads = math.prod((side - 1) * stride + kernel for side, stride, kernel in spans) + taps
         work = 60 + loads * (8 + 2 * patch.lanes) + pixels * patch.lanes * (taps + 4)
-        crowding = 1 + pixels * patch.lanes / 128  # registers leave room for fewer items
+        crowding = 1 + (loads * patch.lanes / 400) ** 2  # registers leave room for fewer items
         return work * (crowding * self._items(patch) / self.device.units + 512)
 
     def _build(self, patch: Patch) -> Build:

@@ -12,7 +12,7 @@ import numpy as np
 
 from graphdsl.nodes import Apply, Literal, Operand, Program
 
-from ..views import View, coalesce
+from ..views import Buffer, Storage, View, coalesce
 
 WIDEST_RUN = 8
 
@@ -46,16 +46,17 @@ class Argument:
         others = [s for axes in self.coordinates for s in coalesce([self.view], axes)[1][0]][:-1]
         return math.gcd(WIDEST_RUN, size, self.view.offset, *others)
 
-    def parameters(self, written: bool, aliased: bool) -> str:
-        element = _FLOATS.get(self.view.dtype) or _BITS[self.view.dtype.itemsize]
-        pointer = f"global {'' if written else 'const '}{element} *{'' if aliased else 'restrict '}"
-        return f"{pointer}{self.name}_buffer, long {self.name}_offset"
+    @property
+    def is_constant(self) -> bool:
+        return self.view.buffer.storage is Storage.CONSTANT
 
-    def macros(self) -> Iterator[tuple[str, str]]:
+    def macros(self, memory: str) -> Iterator[tuple[str, str]]:
         name, names = self.name, _coordinate_names(self)
         listed = ", ".join(names)
         terms = [term for each, axes in zip(names, self.coordinates, strict=True) for term in self._terms(each, axes)]
-        yield f"{name}_at({listed})", f"({name}_buffer + {name}_offset + ({' + '.join(terms) or 0}))"
+        stored = _FLOATS.get(self.view.dtype) or _BITS[self.view.dtype.itemsize]
+        offset = self.view.offset if self.is_constant else f"{name}_offset"
+        yield f"{name}_at({listed})", f"((global {stored} *){memory} + {offset} + ({' + '.join(terms) or 0}))"
         if element := _FLOATS.get(self.view.dtype):
             extent = math.prod(self.view.shape[axis] for axis in self.coordinates[-1])
             place = f"{name}_at({listed}), {self._last_loop[1]}, {self.run}, {extent} - (int)({names[-1]})"
@@ -80,6 +81,8 @@ def define(values: Mapping[str, object]) -> str:
 
 
 def _token(value: object) -> object:
+    if isinstance(value, list):
+        return "{" + ", ".join(str(_token(each)) for each in value) + "}"
     if isinstance(value, float):
         with np.errstate(over="ignore"):
             single = float(np.float32(value))
@@ -87,18 +90,23 @@ def _token(value: object) -> object:
     return int(value) if isinstance(value, bool) else value
 
 
-def print_arguments(inputs: Sequence[Argument], output: Argument, in_place: bool) -> str:
-    """`PARAMETERS` declares a buffer and an offset for each, then the scratch buffer; `ARGUMENTS` passes them on."""
-    arguments = [*inputs, output]
-    parameters = [argument.parameters(argument is output, in_place) for argument in arguments]
-    passed = [f"{argument.name}_buffer, {argument.name}_offset" for argument in arguments]
-    return define(
-        {
-            "PARAMETERS": ", ".join([*parameters, "global float *restrict scratch"]),
-            "ARGUMENTS": ", ".join([*passed, "scratch"]),
-            **{name: text for argument in arguments for name, text in argument.macros()},
-        }
-    )
+def memory_of(view: View) -> Buffer | None:
+    """What tells the device's buffers apart: the arena, None, is a single one."""
+    return None if view.buffer.storage is Storage.ARENA else view.buffer
+
+
+def print_arguments(arguments: Sequence[Argument], memories: Sequence[Buffer | None]) -> str:
+    """`OPERANDS` declares each memory and then the offsets that are not constant, and `OPERAND_NAMES` passes them on.
+
+    Every parameter adds to the cost of a launch, so arguments that share memory share a pointer.
+    """
+    pointers = [f"memory{index}" for index in range(len(memories))]
+    offsets = [f"{argument.name}_offset" for argument in arguments if not argument.is_constant]
+    declared = [*(f"global uchar *qualifier {name}" for name in pointers), *(f"long {name}" for name in offsets)]
+    macros = {"OPERANDS(qualifier)": ", ".join(declared), "OPERAND_NAMES": ", ".join(pointers + offsets)}
+    for argument in arguments:
+        macros.update(argument.macros(pointers[memories.index(memory_of(argument.view))]))
+    return define(macros)
 
 
 def print_program(name: str, program: Program | None, main: Argument, others: Sequence[Argument]) -> str:

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from opencl_support import Forcing, assert_matches_reference, kernels_of, sample, stream_of
+from opencl_support import Forcing, check, kernels_of
+from support import build, noise
 
 from graphdsl import *
 from graphdsl.backends.opencl.tiles import Tile
@@ -16,13 +17,14 @@ def gated(stream):
 
 
 CONVOLUTIONS = {
-    "residual": stream_of(
+    "residual": build(
         (2, 40, 9, 7),
-        EltwiseLayer(ConvolutionLayer(40, 3, padding=1, name="a"), IdentityLayer(), "add"),
+        EltwiseLayer(ConvolutionLayer(40, 3, padding=1, method="gemm", name="a"), IdentityLayer(), "add"),
         ActivationLayer("relu"),
     ),
-    "ragged": stream_of((1, 9, 11, 10), ConvolutionLayer(39, (3, 2), stride=2, padding=(1, 2, 0, 1), groups=3, name="a")),
-    "prologue": stream_of((3, 5, 5, 72), CHANNELS_FIRST, LambdaLayer(gated), ConvolutionLayer(100, 1, name="a")),
+    "ragged": build((1, 9, 11, 10), ConvolutionLayer(39, (3, 2), stride=2, padding=(1, 2, 0, 1), groups=3, name="a")),
+    "blocks": build((1, 96, 5, 6), ConvolutionLayer(16, 2, dilation=2, bias=False, name="a")),
+    "prologue": build((3, 5, 5, 72), CHANNELS_FIRST, LambdaLayer(gated), ConvolutionLayer(100, 1, name="a")),
 }
 
 # Shapes that both the tensor cores and the portable kernel can take.
@@ -39,15 +41,22 @@ TILES = {
 @pytest.mark.parametrize("case", CONVOLUTIONS)
 def test_convolution_tiles(case, tile, precision):
     tuner = Forcing("convolution", **TILES[tile]._asdict())
-    network = assert_matches_reference(CONVOLUTIONS[case], precision=precision, tuner=tuner)
+    network = check(CONVOLUTIONS[case], precision=precision, tuner=tuner)
     assert TILES[tile] in [compiled.variant for compiled in kernels_of(network)]
+
+
+@pytest.mark.parametrize(("shape", "filters", "padding"), [((2, 64, 9, 14), 12, 1), ((1, 5, 7, 6), 3, (2, 0, 0, 3))])
+def test_winograd(shape, filters, padding):
+    convolution = ConvolutionLayer(filters, 3, padding=padding, method="winograd", name="a")
+    network = check(build(shape, convolution, ActivationLayer("silu")))
+    assert len(kernels_of(network, "winograd")) == 2
 
 
 @pytest.mark.parametrize("style", ["local", "registers"])
 def test_a_style_decides_whether_convolutions_use_local_memory(style):
-    network = assert_matches_reference(CONVOLUTIONS["residual"], style=style)
-    (kernel,) = [compiled.kernel for compiled in kernels_of(network) if compiled.kernel.file == "convolution"]
-    assert {bool(tile.stages or tile.slices > 1) for tile in kernel.variants} == {style == "local"}
+    network = check(CONVOLUTIONS["residual"], style=style)
+    (compiled,) = kernels_of(network, "convolution")
+    assert {bool(tile.stages or tile.slices > 1) for tile in compiled.kernel.variants} == {style == "local"}
 
 
 @pytest.mark.parametrize(("rows", "columns", "precision"), [(1, 4, "float32"), (4, 2, "float16")])
@@ -62,7 +71,7 @@ def test_a_style_decides_whether_convolutions_use_local_memory(style):
 )
 def test_sliding_patches(layer, rows, columns, precision):
     tuner = Forcing("sliding", rows=rows, columns=columns)
-    assert_matches_reference(stream_of((2, 8, 13, 9), layer), precision=precision, tuner=tuner)
+    check(build((2, 8, 13, 9), layer), precision=precision, tuner=tuner)
 
 
 @pytest.mark.parametrize(("across", "slices"), [(4, 32), (1, 256), (8, 1)])
@@ -70,16 +79,21 @@ def test_sliding_patches(layer, rows, columns, precision):
     "layer", [SoftmaxLayer(axis=1), SoftmaxLayer(), PoolingLayer("max")], ids=["strided", "contiguous", "reduce"]
 )
 def test_teams_on_lines(layer, across, slices):
-    assert_matches_reference(stream_of((3, 70, 1, 36), layer), tuner=Forcing("lines", across=across, slices=slices))
+    check(build((3, 70, 1, 36), layer), tuner=Forcing("lines", across=across, slices=slices))
 
 
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize(
     "layer",
-    [ActivationLayer("relu6"), PoolingLayer("max", 2), PoolingLayer("max"), ConvolutionLayer(8, 1, name="a") << ActivationLayer("relu")],
+    [
+        ActivationLayer("relu6"),
+        PoolingLayer("max", 2),
+        PoolingLayer("max"),
+        ConvolutionLayer(8, 1, name="a") << ActivationLayer("relu"),
+    ],
     ids=["clamp", "pool", "reduce", "epilogue"],
 )
 def test_nan_propagates(layer, precision):
-    x = sample((1, 8, 4, 4))
+    x = noise((1, 8, 4, 4))
     x[0, np.arange(4), np.arange(4), np.arange(4)] = np.nan
-    assert_matches_reference(stream_of(x.shape, layer), x, precision=precision)
+    check(build(x.shape, layer), x, precision=precision)
