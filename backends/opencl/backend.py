@@ -13,7 +13,9 @@ from graphdsl.nodes import FLOAT32, Graph, checks
 from ..backend import Backend, Executable
 from ..generator import Support
 from ..planner import plan
-from . import convolution, discovery, elementwise, lines, sliding  # noqa: F401 (they register their functions)
+from . import discovery, elementwise, lines, sliding  # noqa: F401 (they register their functions)
+from .bottleneck import fuse_bottlenecks
+from .convolution import takes_prologue
 from .kernel import FUNCTIONS, HALF
 from .limits import STYLES
 from .tuner import Tuner
@@ -61,8 +63,8 @@ class OpenCLBackend(Backend):
 
         discovery.refuse_forked_child()
         graph = graph.copy()
-        fuse_prologues(convolution.takes_prologue)(graph)
-        apply_winograd(self.limits)(graph)
+        for mutator in fuse_prologues(takes_prologue), fuse_bottlenecks(self.limits), apply_winograd(self.limits):
+            mutator(graph)
         steps = plan(graph, FUNCTIONS, self.limits, _ALIGNMENT, {FLOAT32: HALF} if self.limits.half else {})
         with self.device.explaining_errors():
             return OpenCLExecutable(self.device, steps, self.tuner)

@@ -215,23 +215,28 @@ INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS], local Sta
 
 #else
 
-INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS]) {
-    _Pragma("unroll 1") for (uint round = 0; round < ROUNDS; round++) {
-        // Every load of the round is issued before any is waited for.
-        Operands operands[STEPS];
-        UNROLL for (int s = 0; s < STEPS; s++) {
-            const uint step = at.first_step + round * ROUND_STEPS + at.slice * STEPS + s;
-            const uint depth = (step * PARTS + at.across % PARTS) * LANES;
-            UNROLL for (int r = 0; r < ROWS; r++)
-                operands[s].patches[r] = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel_in_tile(at, r), depth);
-            UNROLL for (int v = 0; v < VECTORS; v++)
-                UNROLL for (int q = 0; q < 4; q++) {
-                    const uint place = place_in_step(at.first_filter + filter_in_tile(at, v), q);
-                    operands[s].weights[v][q] = weight_fragment(ARGUMENTS, at.group, step, place);
-                }
+INLINE void fetch(PARAMETERS, Place at, Operands *to, uint step) {
+    const uint depth = (step * PARTS + at.across % PARTS) * LANES;
+    UNROLL for (int r = 0; r < ROWS; r++)
+        to->patches[r] = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel_in_tile(at, r), depth);
+    UNROLL for (int v = 0; v < VECTORS; v++)
+        UNROLL for (int q = 0; q < 4; q++) {
+            const uint place = place_in_step(at.first_filter + filter_in_tile(at, v), q);
+            to->weights[v][q] = weight_fragment(ARGUMENTS, at.group, step, place);
         }
-        UNROLL for (int s = 0; s < STEPS; s++) multiply(sums, operands + s);
-    }
+}
+
+// Here the ring is in registers: a step's operands are requested again as soon as they have been used.
+INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS]) {
+    const uint first_step = at.first_step + at.slice * STEPS;
+    Operands ring[STEPS];
+    UNROLL for (int s = 0; s < STEPS; s++) fetch(ARGUMENTS, at, ring + s, first_step + s);
+    _Pragma("unroll 1") for (uint round = 1; round < ROUNDS; round++)
+        UNROLL for (int s = 0; s < STEPS; s++) {
+            multiply(sums, ring + s);
+            fetch(ARGUMENTS, at, ring + s, first_step + round * ROUND_STEPS + s);
+        }
+    UNROLL for (int s = 0; s < STEPS; s++) multiply(sums, ring + s);
 }
 
 #endif

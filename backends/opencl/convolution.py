@@ -14,7 +14,7 @@ from graphdsl.nodes import Array, Convolution, Fused, Node, Tensor
 from ..function import require
 from ..views import View
 from .costs import ranked_tiles
-from .images import ImageFunction, by_group, window_definitions
+from .images import ImageFunction, attach_epilogue, by_group, window_definitions
 from .kernel import FUNCTIONS, HALF, Kernel, attach, ceil_div, table
 from .limits import Limits
 from .source import WIDEST_RUN, Argument
@@ -49,8 +49,7 @@ class ConvolutionFunction(ImageFunction):
         like_input, like_output = (partial(by_group, view.shape, groups) for view in (inputs[0], output))
         x, y = Argument("x", like_input(inputs[0]), _TAPS), Argument("y", like_output(output), _PIXEL_GROUP_FILTER)
         prologue = attach("prologue", self.fused.prologue, x, self.fused.split(inputs)[1], like_input)
-        program, others = self.epilogue(inputs)
-        epilogue = attach("epilogue", program, y, others, like_output)
+        epilogue = attach_epilogue(self.fused, inputs, y, like_output)
 
         # The tensor cores would round an input that was promised float32 arithmetic.
         tensor_cores = self.device.ptx and self.storage == HALF and (self.device.half or x.view.dtype == HALF)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from graphdsl.nodes import Operand, Program, Shape, Window
+from graphdsl.nodes import Fused, Operand, Shape, Window
 
 from ..views import CHANNELS_LAST, Order, View
-from .kernel import FloatFunction
+from .kernel import Attachment, FloatFunction, attach
+from .source import Argument
 
 IMAGE_ROW_COLUMN_CHANNEL = [[0], [2], [3], [1]]
 
@@ -16,7 +17,6 @@ _FEW_CHANNELS = 4
 
 class ImageFunction(FloatFunction):
     fuses = True
-    bias_index = 2
 
     def reads(self, index: int, view: View) -> bool:
         """Any strides work, but gathering many channels for every tap costs more than one copy."""
@@ -28,14 +28,21 @@ class ImageFunction(FloatFunction):
     def output_order(self, port: int, inputs: Sequence[View], wanted: View | None) -> Order:
         return CHANNELS_LAST
 
-    def epilogue(self, inputs: Sequence[View]) -> tuple[Program, list[View]]:
-        """The fused epilogue, with a convolution's bias added first, and the other operands of that program."""
-        core, _, after = self.fused.split(inputs)
-        program = self.fused.epilogue or Operand(0)
-        if len(core) <= self.bias_index:
-            return program, list(after)
-        biased = program.substitute([Operand(0) + Operand(1), *map(Operand, range(2, 2 + len(after)))])
-        return biased, [core[-1].broadcast((1, 1, *core[-1].shape)).permute((2, 0, 1)), *after]
+
+def attach_epilogue(
+    fused: Fused,
+    inputs: Sequence[View],
+    output: Argument,
+    arrange: Callable[[View], View] = lambda view: view,
+    name: str = "epilogue",
+) -> Attachment:
+    """Adds the bias, which is the core's last input if that is a vector, and then applies the fused epilogue."""
+    core, _, others = fused.split(inputs)
+    program = fused.epilogue or Operand(0)
+    if len(core[-1].shape) == 1:
+        program = program.substitute([Operand(0) + Operand(1), *map(Operand, range(2, 2 + len(others)))])
+        others = [core[-1].broadcast((1, 1, *core[-1].shape)).permute((2, 0, 1)), *others]
+    return attach(name, program, output, others, arrange)
 
 
 def by_group(shape: Shape, groups: int, view: View) -> View:

@@ -14,8 +14,8 @@ from graphdsl.nodes import Array, Convolution, Node, Pool, Tensor, Window
 from ..function import require
 from ..views import View
 from .convolution import weight_storage
-from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, window_definitions
-from .kernel import FUNCTIONS, Build, Grid, Kernel, attach, ceil_div, table, widest_lanes
+from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, attach_epilogue, window_definitions
+from .kernel import FUNCTIONS, Build, Grid, Kernel, ceil_div, table, widest_lanes
 from .limits import Limits
 from .source import Argument
 
@@ -40,8 +40,7 @@ class SlidingFunction(ImageFunction):
 
     def slide(self, kind: str, tables: Sequence[Argument], inputs: Sequence[View], output: View) -> Kernel:
         x, y = Argument("x", inputs[0], IMAGE_ROW_COLUMN_CHANNEL), Argument("y", output, IMAGE_ROW_COLUMN_CHANNEL)
-        program, others = self.epilogue(inputs)
-        epilogue, operands = attach("epilogue", program, y, others)
+        epilogue, operands = attach_epilogue(self.fused, inputs, y)
         definitions = {
             kind: True,
             "IMAGES": output.shape[0],

@@ -16,8 +16,8 @@ from graphdsl.nodes import FLOAT32, Array, Convolution, Fused, Graph, Node, Shap
 from ..views import View
 from .costs import fastest_cycles, streaming_cycles
 from .elementwise import Strip, strip_build
-from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, by_group, window_definitions
-from .kernel import FUNCTIONS, Kernel, attach, ceil_div
+from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, attach_epilogue, by_group, window_definitions
+from .kernel import FUNCTIONS, Kernel, ceil_div
 from .limits import Limits
 from .source import Argument
 from .tiles import Product
@@ -128,10 +128,7 @@ class ToPointsFunction(TransformFunction):
 
 @FUNCTIONS.register(FromPoints)
 class FromPointsFunction(TransformFunction):
-    bias_index = 1
-
     def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
         y = Argument("y", output, IMAGE_ROW_COLUMN_CHANNEL)
-        program, others = self.epilogue(inputs)
-        epilogue, operands = attach("epilogue", program, y, others)
+        epilogue, operands = attach_epilogue(self.fused, inputs, y)
         return self.transform("from_points", _powers(_SIDE).T, y, [_points("x", inputs[0]), *operands], y, epilogue)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-SUBSET = "(tiles and float32 and not blocks) or (ragged and float16) or winograd or patches or (teams and 4-32)"
+SUBSET = "not (blocks or nan or style or 1-256 or 8-1) and (float32 or ragged or not tiles)"
 
 RACE = """
 import pyopencl as cl

@@ -52,6 +52,17 @@ def test_winograd(shape, filters, padding):
     assert len(kernels_of(network, "winograd")) == 2
 
 
+@pytest.mark.parametrize(
+    ("channels", "hidden", "filters", "precision"), [(70, 6, 531, "float32"), (8, 64, 8, "float16")]
+)
+def test_bottleneck(channels, hidden, filters, precision):
+    squeeze = ConvolutionLayer(hidden, 1, name="a") << ActivationLayer("silu")
+    excite = ConvolutionLayer(filters, 1, bias=False, name="b") << ActivationLayer("sigmoid")
+    tuner = Forcing("bottleneck", group_size=128)
+    network = check(build((1, channels, 1, 1), squeeze, excite), precision=precision, style="local", tuner=tuner)
+    assert [compiled.kernel.file for compiled in kernels_of(network)] == ["bottleneck"]
+
+
 @pytest.mark.parametrize("style", ["local", "registers"])
 def test_a_style_decides_whether_convolutions_use_local_memory(style):
     network = check(CONVOLUTIONS["residual"], style=style)
