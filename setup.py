@@ -11,11 +11,19 @@ SOURCES = Path("graphdsl/cython_kernels")
 
 # The platform's name follows a cross build, which `platform.machine()` does not.
 MACHINE = sysconfig.get_platform().rpartition("-")[2]
+X86, ARM = {"x86_64"}, {"aarch64", "arm64"}
+AVX512 = ["-DGRAPHDSL_AVX512", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"]
+NEON = ["-DGRAPHDSL_NEON", "-fno-schedule-insns"]  # early scheduling makes the tiles spill
 INSTRUCTION_SETS = {
     "generic": ({MACHINE}, []),
-    "neon": ({"aarch64", "arm64"}, ["-fno-schedule-insns"]),  # early scheduling makes the tiles spill
-    "avx2": ({"x86_64"}, ["-mavx2", "-mfma"]),
-    "avx512": ({"x86_64"}, ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"]),
+    "avx2": (X86, ["-mavx2", "-mfma"]),
+    "avx512": (X86, AVX512),
+    "avx512_vnni": (X86, [*AVX512, "-mavx512vnni"]),
+    "avx512_bf16": (X86, [*AVX512, "-mavx512bf16"]),
+    "neon": (ARM, NEON),
+    "neon_dot": (ARM, [*NEON, "-march=armv8.2-a+dotprod"]),
+    "neon_fp16": (ARM, [*NEON, "-march=armv8.2-a+fp16"]),
+    "neon_bf16": (ARM, [*NEON, "-march=armv8.2-a+bf16"]),
 }
 # Kernels ask for every FMA themselves. Their tiles stay in registers only if loops unroll completely.
 KERNEL_FLAGS = [
@@ -25,7 +33,7 @@ KERNEL_FLAGS = [
     "-fno-strict-aliasing",
     "-fno-tree-vectorize",
     "-fno-wrapv",
-    "--param=max-completely-peel-times=32",
+    "--param=max-completely-peel-times=17",
     "--param=max-completely-peeled-insns=100000",
     "--param=max-peel-branches=100000",
 ]

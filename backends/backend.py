@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,7 +19,7 @@ Executable: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 class Backend(ABC):
     """Runs graphs on one target. A subclass's constructor takes its further options of `finalize`."""
 
-    precisions: ClassVar[Sequence[str]] = ("float32",)
+    precisions: Sequence[str] = ("float32",)
     queue: Any = None
     """Where a device's commands go, for callers whose arrays are on that device."""
 

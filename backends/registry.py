@@ -8,8 +8,11 @@ from graphdsl.nodes import GraphError, UnsupportedError
 
 from .backend import Backend
 
+_CPU_TARGETS = (
+    "cpu", "generic", "avx2", "avx512", "avx512_vnni", "avx512_bf16", "neon", "neon_dot", "neon_fp16", "neon_bf16",
+)  # fmt: skip
 _BUILT_IN = {
-    **dict.fromkeys(("cpu", "avx512", "avx2", "neon", "generic"), "graphdsl.backends.cpu:CpuBackend"),
+    **dict.fromkeys(_CPU_TARGETS, "graphdsl.backends.cpu:CpuBackend"),
     "opencl": "graphdsl.backends.opencl:OpenCLBackend",
     "reference": "graphdsl.backends.reference:ReferenceBackend",
 }

@@ -23,6 +23,15 @@ cdef struct Space:
     Size rows
     Size columns
 
+# What a tensor's elements are. An 8-bit one stands for ((code ^ flip) + low) * scale.
+cdef struct Encoding:
+    Size item_size
+    int flip
+    int zero_point
+    float low
+    float scale
+    float reciprocal
+
 # A tensor over a Space.
 cdef struct Operand:
     Size slot
@@ -30,6 +39,7 @@ cdef struct Operand:
     Size planes[OUTER_LOOPS]
     Size row
     Size column
+    Encoding encoding
 
 # Cuts each plane of a Space into the units that a kernel's range counts.
 cdef struct Blocks:
@@ -83,11 +93,18 @@ cdef struct Epilogue:
     float low
     float high
     Program rest
+    # Sums of quantised data are first shifted and multiplied, by channel, and rounded to their `own` codes.
+    Table shifts
+    Table multipliers
+    Encoding own
 
-# A window's pass over images. `source` has a plane for each image, and its `row` stride is that of a pixel.
+# A window's pass over images.
 cdef struct Window:
     Operand source
-    Size line  # the stride of an image row
+    Size image_bytes  # the source's strides
+    Size line_bytes
+    Size pixel_bytes
+    Size channel_bytes
     Table padding  # a pixel that stands for everything outside the image
     Size images
     Size channels
@@ -114,7 +131,16 @@ cpdef enum Source:
     PROLOGUE
     PADDED_ROWS
 
+# The functions of a narrow tile, which may be another module's, or zeros. Depths then count 32-bit words.
+cdef struct Narrow:
+    Table multiply
+    Table convert
+    int flip
+    int shift
+    int padding  # a word of factors that stand for zero
+
 cdef struct Convolution:
+    Narrow narrow
     Window window
     Source source
     Program prologue
@@ -128,6 +154,8 @@ cdef struct Convolution:
     Size staged_planes
     Size staged_lines
     Size staged_line
+    Size staged_pixel
+    bint dense  # a line of the source is converted as one run
     Size sums_offset  # in the scratch memory, after the pointers
     Size staged_offset
 
@@ -177,6 +205,7 @@ cpdef enum Movement:
     RUNS
     TRANSPOSE
     INTERLEAVE
+    LOOKUP
 
 cdef struct Copy:
     Space space
@@ -184,7 +213,7 @@ cdef struct Copy:
     Operand source
     Operand output
     Movement movement
-    Size item_size
+    Table table
     Size gap  # between the two rows that are interleaved
 
 cdef struct Reduce:

@@ -4,7 +4,7 @@ import pytest
 
 from graphdsl import Stream
 from graphdsl.backends.opencl import OpenCLBackend
-from graphdsl.cython_kernels.features import instruction_sets
+from graphdsl.cython_kernels.features import instruction_sets, modules
 
 HAS_OPENCL = bool(OpenCLBackend.targets())  # tests/opencl fails in CI if there is none
 
@@ -19,6 +19,12 @@ CONFIGURATIONS = {
 def finalize(request):
     """`Stream.finalize` for each way of running a network on this machine."""
     return partial(Stream.finalize, **CONFIGURATIONS[request.param])
+
+
+@pytest.fixture(params=[*modules(), *["opencl"] * HAS_OPENCL])
+def finalize_quantized(request):
+    """`Stream.finalize` for each target that has integer arithmetic of its own."""
+    return partial(Stream.finalize, target=request.param)
 
 
 @pytest.fixture(params=instruction_sets())

@@ -146,7 +146,7 @@ def test_every_layer_must_reach_an_output():
         ({"target": "tpu"}, "target must be one of .*'reference'.* got 'tpu'"),
         ({"target": "avx2" if "neon" in available_targets() else "neon"}, "this processor cannot run"),
         ({"threads": 0}, "threads must be at least 1, got 0"),
-        ({"precision": "int4"}, "must be one of 'float32', got 'int4'"),
+        ({"precision": "int4"}, "must be one of 'float32'.*, got 'int4'"),
         ({"thread": 2}, "no option 'thread'; it takes threads, precision"),
     ],
 )
@@ -177,5 +177,5 @@ def test_wrong_inputs(finalize, call, message):
 def test_validate_says_what_falls_back_to_numpy():
     stream = build((2, 3), PadLayer([0, 1, 0, 1]), ActivationLayer("relu", name="r"), dtype="int32")
     (fallback,) = [support for support in stream.validate("cpu") if not support]
-    assert (fallback.node.name, fallback.reason) == ("r", "the kernels compute in float32, not int32")
+    assert (fallback.node.name, fallback.reason) == ("r", "no kernel computes this in int32")
     assert all(stream.validate("reference"))

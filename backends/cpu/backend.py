@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from graphdsl.cython_kernels.features import instruction_sets
+from graphdsl.cython_kernels.features import modules
 from graphdsl.mutators.bands import run_in_bands
 from graphdsl.mutators.prologues import fuse_prologues
+from graphdsl.mutators.quantized_epilogues import fuse_quantized_epilogues
 from graphdsl.nodes import Graph, Node, Tensor, UnsupportedError
 from graphdsl.nodes.graph import infer
 
@@ -12,7 +13,7 @@ from ..backend import Backend
 from ..function import Function
 from ..generator import Support
 from ..planner import plan
-from .device import Device
+from .device import Device, narrow_tiles
 from .executable import CpuExecutable
 from .kernel_function import functions
 from .memory import CACHE_LINE
@@ -23,20 +24,23 @@ _BAND_BYTES_PER_THREAD = 600 << 10
 class CpuBackend(Backend):
     def __init__(self, target: str, *, threads: int | None = None, precision: str = "float32") -> None:
         if target not in self.targets():
-            raise UnsupportedError(f"this processor cannot run {target!r}; it has {', '.join(instruction_sets())}")
-        super().__init__(instruction_sets()[0] if target == "cpu" else target, threads=threads, precision=precision)
-        self.device = Device(self.target, self.threads)
+            raise UnsupportedError(f"this processor cannot run {target!r}; it has {', '.join(modules())}")
+        target = modules()[0] if target == "cpu" else target
+        self.precisions = ["float32", *(t.factor_type for t in narrow_tiles(target) if "float" in t.factor_type)]
+        super().__init__(target, threads=threads, precision=precision)
+        self.device = Device(target, self.threads, precision)
 
     @classmethod
     def targets(cls) -> list[str]:
-        return ["cpu", *instruction_sets()]
+        return ["cpu", *modules()]
 
     def support(self, graph: Graph) -> list[Support]:
         return functions.lower(graph, self.device)[1]
 
     def compile(self, graph: Graph) -> CpuExecutable:
         graph = graph.copy()
-        fuse_prologues(lambda node, inputs: bool(self._function(node, inputs)))(graph)
+        for fuse in fuse_prologues, fuse_quantized_epilogues:
+            fuse(lambda node, inputs: bool(self._function(node, inputs)))(graph)
         run_in_bands(self.device.threads * _BAND_BYTES_PER_THREAD, self._by_rows)(graph)
         return CpuExecutable(plan(graph, functions, self.device, CACHE_LINE), self.device)
 

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphdsl.cython_kernels.arguments import Fold
 from graphdsl.nodes import Array, Convolution, Pool, derive
 
 from ..function import require
 from ..views import View
+from .codes import encoding, folded_bias, is_codes, steps
 from .device import Device
 from .kernel_function import Fields, Launch, Linker, functions
 from .window_function import POINTER_BYTES, WindowFunction
@@ -17,37 +19,48 @@ from .window_function import POINTER_BYTES, WindowFunction
 
 class ChannelwiseFunction(WindowFunction):
     by_rows = True
+    checks_types = True
 
     def check(self) -> None:
         self.require_no_prologue()
+        self.on_codes = is_codes(self.inputs[0].info) and is_codes(self.outputs[0].info)
+        if not self.on_codes:
+            self.require_float32()
         super().check()
 
-    def launch(self, linker: Linker, inputs: Sequence[View], output: View, fold: Fold, **tables: int) -> Launch:
+    def launch(self, fold: Fold, window: Fields, epilogue: Fields, **tables: int) -> Launch:
         taps, (rows, columns) = math.prod(self.window.kernel), self.device.patch
-        fields: Fields = {
-            "window": self.window_fields(linker, inputs[0], -math.inf if fold == Fold.LARGEST else 0),
+        fields = {
+            "window": window,
             "fold": fold,
-            "epilogue": self.epilogue_fields(linker, inputs, output),
+            "epilogue": epilogue,
+            "weights": 0,
+            "row_scales": 0,
+            "column_scales": 0,
         }
-        fields |= dict.fromkeys(("weights", "row_scales", "column_scales"), 0) | tables
         cycles = self.pixels * -(-self.y[1] // self.device.lanes) * taps * 0.7 + self.epilogue_cycles
-        return Launch(
-            "channelwise", fields, self.y[0] * -(-self.y[2] // rows), cycles, taps * rows * columns * POINTER_BYTES
-        )
+        units, scratch = self.y[0] * -(-self.y[2] // rows), taps * rows * columns * POINTER_BYTES
+        return Launch("channelwise", fields | tables, units, cycles, scratch)
 
 
 @functions.register(Pool)
 class PoolFunction(ChannelwiseFunction):
     def check(self) -> None:
-        require(self.node.kind != "l2" and not self.node.is_global(self.inputs[0].shape), "it has simpler parts")
+        x, y = self.inputs[0].info, self.outputs[0].info
+        require(self.node.kind != "l2" and not self.node.is_global(x.shape), "it has simpler parts")
         super().check()
+        picks_codes = self.node.kind == "max" and x.quantization == y.quantization
+        require(picks_codes or not self.on_codes, "it has simpler parts")
 
     def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:
+        (x, *_), shift = inputs, encoding(self.inputs[0].info)["low"]
+        epilogue = self.epilogue_fields(linker, inputs, output, shift)
         if self.node.kind == "max":
-            return self.launch(linker, inputs, output, Fold.LARGEST)
+            lowest = np.iinfo(x.dtype).min if self.on_codes else -math.inf
+            return self.launch(Fold.LARGEST, self.window_fields(linker, x, lowest), epilogue)
         with np.errstate(divide="ignore"):
             rows, columns = (linker.table(1 / self.window.counts(a, self.node.count_include_pad)) for a in range(2))
-        return self.launch(linker, inputs, output, Fold.SUM, row_scales=rows, column_scales=columns)
+        return self.launch(Fold.SUM, self.window_fields(linker, x), epilogue, row_scales=rows, column_scales=columns)
 
 
 @functions.register(Convolution)
@@ -55,10 +68,20 @@ class DepthwiseFunction(ChannelwiseFunction):
     def check(self) -> None:
         require(1 < self.node.groups == self.inputs[0].shape[1] == self.outputs[0].shape[1], "it is not depthwise")
         super().check()
+        require(not self.on_codes or math.prod(self.window.kernel) < 256, "float32 cannot hold its sums")
 
     def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:
-        weights = linker.constant(derive(_pack, self.device, *self.parameters))
-        return self.launch(linker, inputs, output, Fold.WEIGHTED_SUM, weights=weights)
+        weights, *bias = self.parameters
+        shifts: ArrayLike = 0
+        if self.on_codes:
+            # The sums start from the bias's low byte, which keeps them exact. Adding the rest rounds once.
+            whole = derive(folded_bias, weights, weights.info, -encoding(self.inputs[0].info)["low"], *bias)
+            packed = derive(_pack, self.device, derive(steps, weights, weights.info), derive(np.mod, whole, 256))
+            shifts = whole.value // 256 * 256
+        else:
+            packed = derive(_pack, self.device, weights, *bias)
+        window, epilogue = self.window_fields(linker, inputs[0]), self.epilogue_fields(linker, inputs, output, shifts)
+        return self.launch(Fold.WEIGHTED_SUM, window, epilogue, weights=linker.constant(packed))
 
 
 def _pack(device: Device, weights: Array, bias: Array | None = None) -> Array:

@@ -1,26 +1,34 @@
-"""The strided copy."""
+"""The strided copy, which can also take each byte through a table."""
 
 from collections.abc import Sequence
 
 from graphdsl.cython_kernels.arguments import Movement
-from graphdsl.nodes import Copy
+from graphdsl.nodes import Copy, Lookup, derive
 
+from ..function import require
 from ..views import View
-from .kernel_function import KernelFunction, Launch, Linker, functions
+from .kernel_function import KernelFunction, Launch, Linker, dense_array, functions
 from .spaces import Loops
 
 _CYCLES_PER_VECTOR = {Movement.RUNS: 3, Movement.INTERLEAVE: 4, Movement.TRANSPOSE: 8}
 
 
-@functions.register(Copy)
+@functions.register(Copy, Lookup)
 class CopyFunction(KernelFunction):
-    any_type = True
+    checks_types = True
+
+    def check(self) -> None:
+        if isinstance(self.node, Lookup):
+            table = self.inputs[1]
+            require(table.value is not None and table.dtype.itemsize in (1, 4), "a table holds 8- or 32-bit constants")
 
     def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:
         loops = Loops.over([output, inputs[0]], output.order)
         to, of = loops.strides
-        item_size, movement, gap = output.dtype.itemsize, Movement.ELEMENTS, 0
-        if to[-1] == of[-1] == 1:
+        item_size, movement, gap, table = output.dtype.itemsize, Movement.ELEMENTS, 0, 0
+        if isinstance(self.node, Lookup):
+            movement, table = Movement.LOOKUP, linker.constant(derive(dense_array, self.inputs[1]))
+        elif to[-1] == of[-1] == 1:
             movement = Movement.RUNS
         elif to[-1] == 1 and 1 in of and item_size == 4:
             loops.move_to_rows(of.index(1))
@@ -36,7 +44,7 @@ class CopyFunction(KernelFunction):
             "source": linker.operand(inputs[0], of),
             "output": linker.operand(output, to),
             "movement": movement,
-            "item_size": item_size,
+            "table": table,
             "gap": gap,
         }
         return Launch("copy", fields, units, cycles)

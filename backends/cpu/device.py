@@ -2,8 +2,11 @@
 
 from importlib import import_module
 
+from graphdsl.cython_kernels.features import modules
+
 from .cores import usable_cores
 from .memory import Slabs
+from .narrow_tiles import NarrowTile
 
 # Splitting a launch costs some 1,500 cycles, and more as data then moves between caches.
 _SMALLEST_SHARED_CYCLES = 6_000
@@ -11,11 +14,21 @@ _CYCLES_PER_TASK = 8_000
 _MOST_TASKS_PER_THREAD = 16
 
 
+def narrow_tiles(target: str) -> list[NarrowTile]:
+    """Those of the target's extension, of the extensions that it implies, and last of its instruction set."""
+    family = [name for name in modules() if name.partition("_")[0] == target.partition("_")[0]]
+    return [NarrowTile.of(name) for name in family[family.index(target) :]]
+
+
 class Device:
     """One instruction set's kernels and tile sizes, a number of threads, and memory for one network's weights."""
 
-    def __init__(self, instruction_set: str, threads: int | None) -> None:
-        module = import_module(f"graphdsl.cython_kernels.{instruction_set}")
+    def __init__(self, target: str, threads: int | None, precision: str) -> None:
+        module = import_module(f"graphdsl.cython_kernels.{target.partition('_')[0]}")
+        tiles = narrow_tiles(target)
+        self.half_tile = next((tile for tile in tiles if tile.factor_type == precision), None)
+        self.integer_tile = next(tile for tile in tiles if "int" in tile.factor_type)
+        self.wide_integer_tile = tiles[-1]
         self.kernels: dict[str, int] = module.kernels
         self.lanes: int = module.lanes
         self.tile_heights: dict[int, int] = module.tile_heights

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from graphdsl.nodes import Elementwise
+from graphdsl.nodes import FLOAT32, Elementwise
 
+from ..function import require
 from ..views import View
+from .codes import is_codes
 from .kernel_function import KernelFunction, Launch, Linker, functions
 from .programs import always_writing, compile_program, cycles_per_vector, require_short
 from .spaces import Loops, is_contiguous_inside
@@ -12,7 +14,15 @@ from .spaces import Loops, is_contiguous_inside
 
 @functions.register(Elementwise)
 class ElementwiseFunction(KernelFunction):
+    checks_types = True
+
     def check(self) -> None:
+        y = self.outputs[0].info
+        require(y.dtype == FLOAT32 or is_codes(y), f"no kernel computes this in {y.dtype}")
+        for x in (tensor.info for tensor in self.inputs):
+            plain = x.dtype in (FLOAT32, "uint8", "int8") and not x.quantization
+            require(plain or is_codes(x), f"no kernel computes on {x}")
+        require(y.dtype == FLOAT32 or self.node.program.is_reproducible, "its codes would differ between machines")
         require_short(self.node.program)
         self.overwrites = range(len(self.inputs))
 
@@ -22,8 +32,12 @@ class ElementwiseFunction(KernelFunction):
     def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:
         views = [output, *(view.broadcast(output.shape) for view in inputs)]
         loops = Loops.over(views, output.order)
-        target, source, *others = map(linker.operand, views, loops.strides)
-        lanes, program = self.device.lanes, always_writing(self.node.program)
+        target, source, *others = map(
+            linker.operand, views, loops.strides, [t.info for t in (*self.outputs, *self.inputs)]
+        )
+        lanes, program = self.device.lanes, self.node.program
+        if output.dtype == FLOAT32:
+            program = always_writing(program)
         cycles = output.size / lanes * (cycles_per_vector(program) + len(views))
         blocks, units = loops.cut(self.device, cycles)
         compiled = compile_program(linker, lanes, program, loops.space, others)

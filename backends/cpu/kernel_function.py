@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphdsl.cython_kernels import arguments
-from graphdsl.nodes import FLOAT32, Array, Constant, Node, Tensor, derive
+from graphdsl.nodes import FLOAT32, Array, Constant, Node, Tensor, TensorInfo, UnsupportedError, derive
 
 from ..function import Function, require
 from ..generator import FunctionGenerator
 from ..views import Storage, View
+from .codes import encoding
 from .device import Device
 from .memory import Slabs, address
 
@@ -58,12 +60,13 @@ class Linker:
         first = FIRST_INPUT_SLOT if buffer.storage is Storage.INPUT else self._first_output_slot
         return first + buffer.position, 0
 
-    def operand(self, view: View, strides: Sequence[int]) -> Fields:
-        """`strides` are those of the outer loops, outermost first, and then of the rows and the columns."""
+    def operand(self, view: View, strides: Sequence[int], info: TensorInfo | None = None) -> Fields:
+        """`strides` are the outer loops', outermost first, then the rows' and the columns'. Codes need `info`."""
         slot, start = self.slot_and_offset(view)
         *planes, row, column = strides
         offset = start + view.offset * view.dtype.itemsize
-        return {"slot": slot, "offset": offset, "planes": per_loop(planes), "row": row, "column": column}
+        place = {"slot": slot, "offset": offset, "planes": per_loop(planes), "row": row, "column": column}
+        return place | {"encoding": encoding(info) if info else _plain(view.dtype)}
 
     def constant(self, constant: Constant) -> int:
         self._kept.append(constant)
@@ -82,6 +85,11 @@ class Linker:
         return self.table(np.frombuffer(b"".join(packed), np.uint8), np.uint8)
 
 
+@cache
+def _plain(dtype: np.dtype[Any]) -> Fields:
+    return encoding(TensorInfo((), dtype))
+
+
 def dense_array(array: Array) -> Array:
     """The array itself, unless it has to be copied to be aligned and row-major."""
     flags = array.flags
@@ -94,20 +102,24 @@ def per_loop(values: Sequence[int]) -> list[int]:
 
 
 class KernelFunction(Function):
-    """A function on float32 tensors, unless it sets `any_type`."""
+    """A function on float32 tensors, unless it sets `checks_types` and sees to them itself."""
 
     device: Device
-    any_type = False
+    checks_types = False
 
     def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Device) -> None:
         super().__init__(node, inputs, outputs, device)
-        for tensor in (*inputs, *outputs):
-            if tensor.dtype != FLOAT32 and not self.any_type:
-                require(False, f"the kernels compute in float32, not {tensor.dtype}")
+        if not self.checks_types:
+            self.require_float32()
         self.check()
 
     def check(self) -> None:
         """Decline the node, through `require`, or note what the other methods need."""
+
+    def require_float32(self) -> None:
+        for tensor in (*self.inputs, *self.outputs):
+            if tensor.dtype != FLOAT32:
+                raise UnsupportedError(f"no kernel computes this in {tensor.dtype}")
 
     def require_no_prologue(self) -> None:
         require(not self.fused.prologue, "it takes no prologue")

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphdsl.nodes import Array, Shape, Tensor, derive
+from graphdsl.nodes import Array, Constant, Shape, Tensor, Window, derive
 
 from .device import Device
 from .kernel_function import Fields, Linker
 from .memory import round_up
+from .narrow_tiles import NarrowTile
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,10 @@ class Panels:
     channels: int
     merged: int
     width: int
+    tile: NarrowTile | None
 
     @staticmethod
-    def of(device: Device, weights: Shape, groups: int) -> Panels:
+    def of(device: Device, weights: Shape, groups: int, tile: NarrowTile | None) -> Panels:
         filters, lanes = weights[0] // groups, device.lanes
         merged = max(n for n in range(1, max(1, lanes // filters) + 1) if groups % n == 0)
         vectors = -(-filters * merged // lanes)
@@ -39,7 +41,20 @@ class Panels:
             return whole * _cycles_per_pixel(device, width) + (_cycles_per_pixel(device, rest) if rest else 0)
 
         width = min((width for width in device.tile_heights if width <= vectors), key=cost)
-        return Panels(device, groups // merged, filters * merged, weights[1] * merged, merged, width * lanes)
+        return Panels(device, groups // merged, filters * merged, weights[1] * merged, merged, width * lanes, tile)
+
+    @property
+    def per_word(self) -> int:
+        return self.tile.per_word if self.tile else 1
+
+    @property
+    def words(self) -> int:
+        """How many 32-bit words the channels take."""
+        return -(-self.channels // self.per_word)
+
+    def takes_half_floats(self, window: Window) -> bool:
+        """Whether 16-bit floats were asked for, and there are enough products to pay for rounding the input."""
+        return bool(self.device.half_tile) and min(self.channels, self.filters) >= 32 and window.dilation == (1, 1)
 
     @property
     def count(self) -> int:
@@ -55,16 +70,17 @@ class Panels:
         return self.device.tile_heights[self.width // self.device.lanes]
 
     def split(self, weights: Array) -> Iterator[Array]:
-        """Each panel's (filters, channels, kh, kw) weights."""
+        """Each panel's (filters, words, kh, kw) weights."""
         if self.merged > 1:
             parts = weights.reshape(self.groups, self.merged, -1, *weights.shape[1:])
-            blocks = np.zeros((*parts.shape[:3], self.merged, *parts.shape[3:]), np.float32)
+            blocks = np.zeros((*parts.shape[:3], self.merged, *parts.shape[3:]), weights.dtype)
             for index in range(self.merged):
                 blocks[:, index, :, index] = parts[:, index]
             weights = blocks.reshape(len(weights), self.channels, *weights.shape[2:])
         for group in np.split(weights, self.groups):
             for start in range(0, self.filters, self.width):
-                yield group[start : start + self.width]
+                panel = group[start : start + self.width]
+                yield self.tile.words(panel) if self.tile else panel
 
     def pack(self, weights: Array, order: Sequence[int], transform: Array | None = None) -> Array:
         """Panel after panel, with channel, row and column (1, 2 and 3) in `order` and the filters innermost.
@@ -72,11 +88,11 @@ class Panels:
         `transform` is a matrix that maps the taps to other ones.
         """
         taps = weights.shape[2] * weights.shape[3] if transform is None else len(transform)
-        packed = self.device.weights.take(self.padded_filters * taps * self.channels)
+        packed = self.device.weights.take(self.padded_filters * taps * self.words)
         free = packed
         for panel in self.split(weights):
             width = round_up(len(panel), self.device.lanes)
-            target, free = np.split(free, [width * taps * self.channels])
+            target, free = np.split(free, [width * taps * self.words])
             source = panel.transpose(*order, 0)
             shape = (*source.shape[:3], width)
             rows = target.reshape(shape) if transform is None else np.empty(shape, np.float32)
@@ -85,7 +101,7 @@ class Panels:
                 np.matmul(transform, rows.reshape(transform.shape[1], -1), out=target.reshape(taps, -1))
         return packed
 
-    def fields(self, linker: Linker, packed: int, bias: Sequence[Tensor], taps: int, depth: int) -> Fields:
+    def fields(self, linker: Linker, packed: int, bias: Sequence[Tensor | Constant], taps: int, depth: int) -> Fields:
         return {
             "weights": packed,
             "bias": linker.constant(derive(_pack_bias, self.device, self.groups * self.filters, *bias)),

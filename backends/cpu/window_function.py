@@ -4,11 +4,15 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from graphdsl.nodes import Operand, Program, Shape, Window
+from graphdsl.nodes import Array, Operand, Program, Shape, TensorInfo, Window
+from graphdsl.nodes.convolution import filter_multipliers
+from graphdsl.nodes.graph import infer
 
 from ..function import require
 from ..views import CHANNELS_LAST, Order, View, row_major
+from .codes import encoding, is_codes
 from .kernel_function import Fields, KernelFunction, Linker
 from .programs import InRegisters, compile_program, cycles_per_vector, require_short
 from .spaces import space
@@ -44,6 +48,27 @@ class WindowFunction(KernelFunction):
         self.in_registers = InRegisters.of(self.fused.epilogue or Operand(0), whole)
         if self.in_registers.residual:
             self.overwrites = (after[self.in_registers.residual - 1],)
+        if self.inputs[0].info.quantization:
+            self._check_codes([self.inputs[index].info for index in after])
+
+    def _check_codes(self, operands: Sequence[TensorInfo]) -> None:
+        if self.fused.epilogue:
+            adds = self.in_registers.residual and self.in_registers.term == self.fused.epilogue
+            require(adds and all(map(is_codes, (*operands, self.outputs[0].info))), "it only adds a residual to codes")
+        require(self.inputs[0].dtype.itemsize == 1, "no kernel computes this on 16-bit codes")
+        require(np.isfinite(self.multipliers).all(), "its scales are too far apart")
+
+    @property
+    def own(self) -> TensorInfo:
+        """The output before the epilogue."""
+        return infer(self.node, [tensor.info for tensor in (self.inputs[0], *self.parameters)])[1][0]
+
+    @property
+    def multipliers(self) -> Array:
+        """What each channel's sums are multiplied by, to be in steps of the output's codes."""
+        if not (self.parameters and self.own.quantization):
+            return np.ones(self.y[1])
+        return np.broadcast_to(filter_multipliers(self.inputs[0].info, self.parameters[0].info, self.own), self.y[1])
 
     def reads(self, index: int, view: View) -> bool:
         if index == 0:
@@ -72,30 +97,43 @@ class WindowFunction(KernelFunction):
     def epilogue_cycles(self) -> float:
         return self.pixels * -(-self.y[1] // self.device.lanes) * (2 + cycles_per_vector(self.fused.epilogue))
 
-    def window_fields(self, linker: Linker, x: View, fill: float = 0) -> Fields:
-        window = self.window
-        image, channel, line, pixel = x.strides
+    def window_fields(self, linker: Linker, x: View, fill: float | None = None) -> Fields:
+        """Outside the image is `fill`, by default whatever stands for zero."""
+        window, info = self.window, self.inputs[0].info
+        image, channel, line, pixel = (stride * x.dtype.itemsize for stride in x.strides)
+        fill = encoding(info)["zero_point"] if fill is None else fill
         return vars(window) | {
-            "source": linker.operand(x, (image, pixel, channel)),
-            "line": line,
-            "padding": linker.table(np.full(x.shape[1], fill)),
+            "source": matrix(linker, x, info),
+            "image_bytes": image,
+            "line_bytes": line,
+            "pixel_bytes": pixel,
+            "channel_bytes": x.dtype.itemsize if x.shape[1] == 1 else channel,
+            "padding": linker.table(np.full(x.shape[1], fill), x.dtype.type),
             "images": x.shape[0],
             "channels": x.shape[1],
             "pads": window.pads[:2],
         }
 
-    def epilogue_fields(self, linker: Linker, inputs: Sequence[View], output: View) -> Fields:
+    def epilogue_fields(self, linker: Linker, inputs: Sequence[View], output: View, shifts: ArrayLike = 0) -> Fields:
         first, operands = self.in_registers, self.fused.split(inputs)[2]
         low, high = first.bounds or (-math.inf, math.inf)
-        return {
-            "output": matrix(linker, output),
+        target = matrix(linker, output, self.outputs[0].info)
+        fields: Fields = {
+            "output": target,
+            "residual": target,
             "adds": bool(first.residual),
-            "residual": matrix(linker, operands[first.residual - 1] if first.residual else output),
             "clamps": bool(first.bounds),
             "low": low,
             "high": high,
             "rest": self.program_fields(linker, self.fused.epilogue or Operand(0), operands, self.y, first.term),
+            "own": encoding(self.own),
         }
+        for index in self.overwrites:
+            fields["residual"] = matrix(linker, inputs[index], self.inputs[index].info)
+        for name, values in {"shifts": shifts, "multipliers": self.multipliers}.items():
+            by_channel = np.resize(values, self.y[1] + self.device.lanes) if self.own.quantization else ()
+            fields[name] = linker.table(by_channel)
+        return fields
 
     def program_fields(
         self, linker: Linker, program: Program, operands: Sequence[View], images: Shape, main: Program
@@ -106,5 +144,6 @@ class WindowFunction(KernelFunction):
         return compile_program(linker, self.device.lanes, program, planes, fields, main)
 
 
-def matrix(linker: Linker, view: View) -> Fields:
-    return linker.operand(view, (view.merged_stride((0, 2, 3)) or 0, 1))
+def matrix(linker: Linker, view: View, info: TensorInfo) -> Fields:
+    row = view.merged_stride((0, 2, 3)) or 0
+    return linker.operand(view, (row * view.shape[2] * view.shape[3], row, 1), info)

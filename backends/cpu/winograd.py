@@ -33,12 +33,12 @@ class WinogradFunction(GemmFunction):
         super().check()
         require(self.window.stride == self.window.dilation == (1, 1), "Winograd's method needs no stride or dilation")
         require(self.x[1] >= self.device.lanes, "Winograd's method needs a vector of channels")
-        self.tile = min(_POINTS, key=self._cycles)
-        direct = self._gemm_cycles(self.pixels, 9)
-        require(self.node.method or self._cycles(self.tile) < direct, "the direct method is faster")
+        self.m = min(_POINTS, key=self._cycles)
+        direct = self._gemm_cycles(self.pixels, 9) * (0.55 if self.panels.takes_half_floats(self.window) else 1)
+        require(self.node.method or self._cycles(self.m) < direct, "the direct method is faster")
 
     def __str__(self) -> str:
-        return f"{super().__str__()} F({self.tile}, 3)"
+        return f"{super().__str__()} F({self.m}, 3)"
 
     def _tiles(self, m: int) -> int:
         return self.y[0] * -(-self.y[2] // m) * -(-self.y[3] // m)
@@ -55,7 +55,7 @@ class WinogradFunction(GemmFunction):
         return self._gemm_cycles(tiles, points) + tiles * points * vectors * _TRANSFORM_CYCLES_PER_POINT
 
     def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:
-        panels, lanes, m = self.panels, self.device.lanes, self.tile
+        panels, lanes, m = self.panels, self.device.lanes, self.m
         points, tiles, channels = (m + 2) ** 2, self._tiles(m), round_up(self.x[1], lanes)
         blocks = self._blocks(tiles, points * (channels + panels.width) * 4)
         block = -(-tiles // blocks)

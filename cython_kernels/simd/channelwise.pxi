@@ -12,7 +12,7 @@ cdef extern from *:
 
 # A patch of output pixels, of which only `rows` x `columns` exist.
 cdef struct Patch:
-    const float* image
+    const char* image
     Size y
     Size x
     Size pixel
@@ -42,7 +42,32 @@ cdef inline void start_patch(Fold fold, vec* totals, const float* bias) noexcept
         totals[i] = load(bias) if fold == Fold.WEIGHTED_SUM else fold_start(fold)
 
 
-cdef inline void store_patch(
+cdef inline vec load_channels(const char* pixel, Size channel, Size count, bint codes, int flip) noexcept nogil:
+    """Codes are taken as whole numbers, whose sums float32 holds exactly."""
+    if codes:
+        return unsigned_codes(pixel + channel, count, flip)
+    return load_first(<const float*>pixel + channel, count, zero())
+
+
+cdef inline void store_codes(
+    const Channelwise* self, const Context* context, const Patch* patch, vec* totals, Size channel, Size left
+) noexcept nogil:
+    cdef Encoding encoding = self.epilogue.output.encoding
+    cdef char* output = <char*>pixel_in(&self.epilogue.output, context, patch.pixel, channel)
+    cdef Size stride = self.epilogue.output.row
+    cdef Size line = stride * self.window.output[1]
+    cdef vec shift = load(<const float*>self.epilogue.shifts + channel)
+    cdef vec multiplier = load(<const float*>self.epilogue.multipliers + channel)
+    cdef vec steps
+    cdef int y, x
+    for y in range(PATCH_HEIGHT):
+        for x in range(PATCH_WIDTH):
+            if y < patch.rows and x < patch.columns:
+                steps = (totals[y * PATCH_WIDTH + x] + shift) * multiplier
+                store_steps(&encoding, output + y * line + x * stride, steps, left)
+
+
+cdef inline void store_floats(
     const Channelwise* self, const Context* context, const Patch* patch, Fold fold, vec* totals, Size channel, Size left
 ) noexcept nogil:
     cdef float* output = pixel_in(&self.epilogue.output, context, patch.pixel, channel)
@@ -62,15 +87,29 @@ cdef inline void store_patch(
                 store_first(output + y * line + x * stride, totals[y * PATCH_WIDTH + x], left)
 
 
+cdef inline void store_patch(
+    const Channelwise* self, const Context* context, const Patch* patch, Fold fold, bint codes, vec* totals,
+    Size channel, Size left,
+) noexcept nogil:
+    cdef int i
+    for i in range(PATCH):
+        totals[i] = here(totals[i])  # or each sum would wait for its store's condition, with every input spilled
+    if codes:
+        store_codes(self, context, patch, totals, channel, left)
+    else:
+        store_floats(self, context, patch, fold, totals, channel, left)
+
+
 cdef inline void fold_square_windows(
-    const Channelwise* self, Context* context, const Patch* patch, Fold fold, int size, int stride
+    const Channelwise* self, Context* context, const Patch* patch, Fold fold, bint codes, int size, int stride
 ) noexcept nogil:
     """With the window's size and stride fixed, each input is loaded once for all the outputs that it meets."""
     cdef const Window* window = &self.window
-    cdef const float** table = <const float**>context.scratch
+    cdef const char** table = <const char**>context.scratch
     cdef const float* weights = <const float*>self.weights
     cdef int height = (PATCH_HEIGHT - 1) * stride + size
     cdef int width = (PATCH_WIDTH - 1) * stride + size
+    cdef int flip = window.source.encoding.flip
     cdef vec totals[PATCH]
     cdef vec value
     cdef Size vector, channel
@@ -83,7 +122,7 @@ cdef inline void fold_square_windows(
         start_patch(fold, totals, weights)
         for row in range(height):
             for column in range(width):
-                value = load(table[row * width + column] + channel)
+                value = load_channels(table[row * width + column], channel, LANES, codes, flip)
                 for y in range(PATCH_HEIGHT):
                     for x in range(PATCH_WIDTH):
                         ky, kx = row - y * stride, column - x * stride
@@ -91,18 +130,19 @@ cdef inline void fold_square_windows(
                             totals[y * PATCH_WIDTH + x] = fold_in(
                                 fold, totals[y * PATCH_WIDTH + x], value, weights + (1 + ky * size + kx) * LANES
                             )
-        store_patch(self, context, patch, fold, totals, channel, LANES)
+        store_patch(self, context, patch, fold, codes, totals, channel, LANES)
         weights += (1 + size * size) * LANES
 
 
 cdef inline void fold_any_windows(
-    const Channelwise* self, Context* context, const Patch* patch, Fold fold
+    const Channelwise* self, Context* context, const Patch* patch, Fold fold, bint codes
 ) noexcept nogil:
     cdef const Window* window = &self.window
-    cdef const float** table = <const float**>context.scratch
+    cdef const char** table = <const char**>context.scratch
     cdef const float* weights = <const float*>self.weights
     cdef Size taps = window.kernel[0] * window.kernel[1]
     cdef Size left = min(window.channels, <Size>LANES)
+    cdef int flip = window.source.encoding.flip
     cdef vec totals[PATCH]
     cdef vec value
     cdef Size vector, channel, tap, ky, kx
@@ -122,9 +162,9 @@ cdef inline void fold_any_windows(
         for tap in range(taps):
             weights += LANES
             for i in range(PATCH):
-                value = load_first(table[tap * PATCH + i] + channel, left, zero())
+                value = load_channels(table[tap * PATCH + i], channel, left, codes, flip)
                 totals[i] = fold_in(fold, totals[i], value, weights)
-        store_patch(self, context, patch, fold, totals, channel, left)
+        store_patch(self, context, patch, fold, codes, totals, channel, left)
         weights += LANES
 
 
@@ -137,22 +177,24 @@ cdef inline bint is_square(const Window* window, int size, int stride) noexcept 
     )
 
 
-cdef inline void fold_windows(const Channelwise* self, Context* context, const Patch* patch, Fold fold) noexcept nogil:
+cdef inline void fold_windows(
+    const Channelwise* self, Context* context, const Patch* patch, Fold fold, bint codes
+) noexcept nogil:
     cdef const Window* window = &self.window
     if is_square(window, 3, 1):
-        fold_square_windows(self, context, patch, fold, 3, 1)
+        fold_square_windows(self, context, patch, fold, codes, 3, 1)
     elif is_square(window, 3, 2):
-        fold_square_windows(self, context, patch, fold, 3, 2)
+        fold_square_windows(self, context, patch, fold, codes, 3, 2)
     elif fold != Fold.WEIGHTED_SUM and is_square(window, 2, 2):
-        fold_square_windows(self, context, patch, fold, 2, 2)
+        fold_square_windows(self, context, patch, fold, codes, 2, 2)
     elif fold == Fold.WEIGHTED_SUM and is_square(window, 5, 1):
-        fold_square_windows(self, context, patch, fold, 5, 1)
+        fold_square_windows(self, context, patch, fold, codes, 5, 1)
     elif fold == Fold.WEIGHTED_SUM and is_square(window, 5, 2):
-        fold_square_windows(self, context, patch, fold, 5, 2)
+        fold_square_windows(self, context, patch, fold, codes, 5, 2)
     elif fold == Fold.WEIGHTED_SUM and is_square(window, 7, 1):
-        fold_square_windows(self, context, patch, fold, 7, 1)
+        fold_square_windows(self, context, patch, fold, codes, 7, 1)
     else:
-        fold_any_windows(self, context, patch, fold)
+        fold_any_windows(self, context, patch, fold, codes)
 
 
 cdef void channelwise(const Channelwise* self, Context* context, Size begin, Size end) noexcept nogil:
@@ -170,11 +212,15 @@ cdef void channelwise(const Channelwise* self, Context* context, Size begin, Siz
             patch.x = across * PATCH_WIDTH
             patch.columns = min(<Size>PATCH_WIDTH, width - patch.x)
             patch.pixel = (unit // strips * height + patch.y) * width + patch.x
-            if self.fold == Fold.WEIGHTED_SUM:
-                fold_windows(self, context, &patch, Fold.WEIGHTED_SUM)
+            if has_codes(&window.source) and self.fold == Fold.WEIGHTED_SUM:
+                fold_windows(self, context, &patch, Fold.WEIGHTED_SUM, True)
+            elif has_codes(&window.source):
+                fold_windows(self, context, &patch, Fold.LARGEST, True)
+            elif self.fold == Fold.WEIGHTED_SUM:
+                fold_windows(self, context, &patch, Fold.WEIGHTED_SUM, False)
             elif self.fold == Fold.LARGEST:
-                fold_windows(self, context, &patch, Fold.LARGEST)
+                fold_windows(self, context, &patch, Fold.LARGEST, False)
             else:
-                fold_windows(self, context, &patch, Fold.SUM)
+                fold_windows(self, context, &patch, Fold.SUM, False)
             for y in range(patch.rows):
                 run_rest(&self.epilogue, context, patch.pixel + y * width, patch.columns, 0, window.channels)

@@ -15,6 +15,19 @@ cdef inline void copy_elements(
             )
 
 
+cdef inline void look_up(
+    const Copy* self, char* output, const unsigned char* codes, Size rows, Size columns, Size item_size
+) noexcept nogil:
+    cdef Operand to = self.output
+    cdef Operand of = self.source
+    cdef const char* table = <const char*>self.table
+    cdef Size y, x, code
+    for y in range(rows):
+        for x in range(columns):
+            code = codes[y * of.row + x * of.column]
+            memcpy(output + (y * to.row + x * to.column) * item_size, table + code * item_size, item_size)
+
+
 cdef inline void transpose_square(vec* square) noexcept nogil:
     """Zipping the two halves moves one bit of the row number into the column number."""
     cdef vec zipped[LANES]
@@ -57,6 +70,7 @@ cdef inline void interleave(float* output, const float* evens, const float* odds
 
 
 cdef void copy(const Copy* self, Context* context, Size begin, Size end) noexcept nogil:
+    cdef Size item_size = self.output.encoding.item_size
     cdef Region region
     cdef char* output
     cdef const char* source
@@ -64,24 +78,28 @@ cdef void copy(const Copy* self, Context* context, Size begin, Size end) noexcep
     cdef Size unit, y
     for unit in range(begin, end):
         region = region_of(&self.space, &self.blocks, unit)
-        output = base_of(&self.output, context) + offset_in(&self.output, &self.space, &region) * self.item_size
-        source = base_of(&self.source, context) + offset_in(&self.source, &self.space, &region) * self.item_size
+        output = <char*>locate(&self.output, &self.space, &region, context)
+        source = <const char*>locate(&self.source, &self.space, &region, context)
         if self.movement == Movement.TRANSPOSE:
             transpose(self, <float*>output, <const float*>source, region.rows, region.columns)
+        elif self.movement == Movement.LOOKUP and item_size == 1:
+            look_up(self, output, <const unsigned char*>source, region.rows, region.columns, 1)
+        elif self.movement == Movement.LOOKUP:
+            look_up(self, output, <const unsigned char*>source, region.rows, region.columns, sizeof(float))
         elif self.movement == Movement.ELEMENTS:
-            if self.item_size == sizeof(float):
+            if item_size == sizeof(float):
                 copy_elements(self, output, source, region.rows, region.columns, sizeof(float))
-            elif self.item_size == 1:
+            elif item_size == 1:
                 copy_elements(self, output, source, region.rows, region.columns, 1)
             else:
-                copy_elements(self, output, source, region.rows, region.columns, self.item_size)
+                copy_elements(self, output, source, region.rows, region.columns, item_size)
         else:
             for y in range(region.rows):
-                row = <const float*>(source + y * self.source.row * self.item_size)
+                row = <const float*>(source + y * self.source.row * item_size)
                 if self.movement == Movement.INTERLEAVE:
                     interleave(<float*>output, row, row + self.gap, region.columns)
-                elif self.item_size == sizeof(float):
+                elif item_size == sizeof(float):
                     copy_floats(<float*>output, row, region.columns)
                 else:
-                    memcpy(output, <const void*>row, region.columns * self.item_size)
-                output += self.output.row * self.item_size
+                    memcpy(output, <const void*>row, region.columns * item_size)
+                output += self.output.row * item_size

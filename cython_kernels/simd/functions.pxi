@@ -12,7 +12,7 @@ cdef struct Reduced:
 
 
 cdef inline Reduced reduce_exponent(vec x) noexcept nogil:
-    cdef vec rounder = splat(12582912)  # 1.5 * 2 ** 23: adding it drops the fraction
+    cdef vec rounder = splat(ROUNDER)
     cdef vec exponent = fma(x, splat(1.44269504), rounder) - rounder
     cdef vec rest = fma(exponent, splat(-0.693147181), x)
     cdef vec top = fma(splat(0.00833332823), rest, splat(0.0418753012))

@@ -3,14 +3,13 @@
 from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
-from graphdsl.cython_kernels.arguments cimport *
-
-include "vector.pxi"
+include "extension.pxi"
 include "functions.pxi"
 include "spaces.pxi"
+include "codes.pxi"
 include "program.pxi"
 include "windows.pxi"
-include "tile.pxi"
+include "panels.pxi"
 include "convolution.pxi"
 include "winograd.pxi"
 include "channelwise.pxi"

@@ -135,104 +135,122 @@ cdef void execute(Operation operation, const Sweep* over) noexcept nogil:
         sweep(Operation.GELU, over)
 
 
-cdef inline Block contiguous(Block block, Block spare, Size rows, Size columns) noexcept nogil:
-    """`block` itself if vectors can be loaded from it, and otherwise a copy in `spare`."""
-    cdef Size y, x
-    if block.column == 1:
-        return block
-    for y in range(rows):
-        if block.column == 0:
-            for x in range(ceil_div(columns, LANES)):
-                store(spare.data + y * spare.row + x * LANES, splat(block.data[y * block.row]))
-        else:
-            for x in range(columns):
-                spare.data[y * spare.row + x] = block.data[y * block.row + x * block.column]
-    return spare
-
-
-cdef inline Block moved(Block block, Size rows, Size columns) noexcept nogil:
-    block.data += rows * block.row + columns * block.column
-    return block
-
-
-cdef inline void run_block(
-    const Program* program, Context* context, const Region* region, Block source, Block target
-) noexcept nogil:
-    cdef Block values[PROGRAM_VALUES]
-    cdef Block spare = Block(context.values, ceil_div(region.columns, LANES) * LANES, 1)
-    cdef const Operand* operand = <const Operand*>program.operands
-    cdef const Instruction* instructions = <const Instruction*>program.instructions
-    cdef const Size* at
-    cdef Sweep over
-    cdef Size count = 1
-    cdef Size i
-    values[0] = contiguous(source, spare, region.rows, region.columns)
-    for i in range(program.operand_count):
-        spare.data += BLOCK_FLOATS
-        source = Block(locate(operand + i, &program.space, region, context), operand[i].row, operand[i].column)
-        values[count] = contiguous(source, spare, region.rows, region.columns)
-        count += 1
-    for i in range(program.literal_count):
-        values[count] = Block(<float*>program.literals + i * LANES, 0, 0)
-        count += 1
-    for i in range(program.instruction_count):
-        spare.data += BLOCK_FLOATS
-        values[count] = target if i == program.instruction_count - 1 else spare
-        at = &instructions[i].arguments[0]
-        over = Sweep(values[count], values[at[0]], values[at[1]], values[at[2]], region.rows, region.columns)
-        execute(instructions[i].operation, &over)
-        count += 1
-
-
-cdef void run_program(
-    const Program* program, Context* context, Region whole, Block source, Block target
-) noexcept nogil:
-    """Compute `target` from `source`, which both start at `whole`. Its rows may run on into later planes."""
-    cdef Size width = min(whole.columns, <Size>BLOCK_FLOATS)
-    cdef Size height = BLOCK_FLOATS // LANES // <int>ceil_div(width, LANES)
-    cdef Region part = whole
-    cdef Size y = 0
-    cdef Size x
-    while y < whole.rows:
-        if part.row >= program.space.rows:
-            part.plane += part.row // program.space.rows
-            part.row %= program.space.rows
-        part.rows = min(height, whole.rows - y, program.space.rows - part.row)
-        x = 0
-        while x < whole.columns:
-            part.column = whole.column + x
-            part.columns = min(width, whole.columns - x)
-            run_block(program, context, &part, moved(source, y, x), moved(target, y, x))
-            x += width
-        y += part.rows
-        part.row += part.rows
-
-
-cdef inline float* pixel_in(const Operand* matrix, const Context* context, Size pixel, Size channel) noexcept nogil:
-    return <float*>base_of(matrix, context) + pixel * matrix.row + channel
-
-
-cdef inline void run_rest(
-    const Epilogue* epilogue, Context* context, Size pixel, Size pixels, Size channel, Size channels
-) noexcept nogil:
-    """Finish outputs that have just been stored."""
-    cdef Block output = Block(pixel_in(&epilogue.output, context, pixel, channel), epilogue.output.row, 1)
-    if epilogue.rest.instruction_count:
-        run_program(&epilogue.rest, context, Region(0, pixel, channel, pixels, channels), output, output)
-
-
 cdef inline Block block_at(
     const Operand* operand, const Space* space, const Region* region, const Context* context
 ) noexcept nogil:
     return Block(locate(operand, space, region, context), operand.row, operand.column)
 
 
+cdef void decode_block(Encoding encoding, Block codes, Block target, Size rows, Size columns) noexcept nogil:
+    cdef const char* row = <const char*>codes.data
+    cdef Size y, x
+    for y in range(rows):
+        for x in range(ceil_div(columns, LANES)):
+            store(target.data + y * target.row + x * LANES, decode(&encoding, row + x * LANES, columns - x * LANES))
+        row += codes.row
+
+
+cdef void encode_block(Encoding encoding, Block codes, Block source, Size rows, Size columns) noexcept nogil:
+    cdef Size y, x
+    cdef vec steps
+    for y in range(rows):
+        for x in range(ceil_div(columns, LANES)):
+            steps = load_first(source.data + y * source.row + x * LANES, columns - x * LANES, zero())
+            steps = unless_nan(steps * splat(encoding.reciprocal))
+            store_steps(&encoding, <char*>codes.data + y * codes.row + x * LANES, steps, columns - x * LANES)
+
+
+cdef inline float element(const Operand* operand, const float* data, Size index) noexcept nogil:
+    cdef const Encoding* encoding = &operand.encoding
+    if has_codes(operand):
+        return (<float>((<const unsigned char*>data)[index] ^ encoding.flip) + encoding.low) * encoding.scale
+    return data[index]
+
+
+cdef inline Block floats_of(
+    const Operand* operand, const Space* space, const Region* region, const Context* context, Block spare
+) noexcept nogil:
+    """The operand's own memory if vectors of floats can be loaded from it, and otherwise a copy in `spare`."""
+    cdef Block block = block_at(operand, space, region, context)
+    cdef Size y, x
+    if block.column == 1 and not has_codes(operand):
+        return block
+    if block.column == 1:
+        decode_block(operand.encoding, block, spare, region.rows, region.columns)
+        return spare
+    for y in range(region.rows):
+        if block.column == 0:
+            for x in range(ceil_div(region.columns, LANES)):
+                store(spare.data + y * spare.row + x * LANES, splat(element(operand, block.data, y * block.row)))
+        else:
+            for x in range(region.columns):
+                spare.data[y * spare.row + x] = element(operand, block.data, y * block.row + x * block.column)
+    return spare
+
+
+cdef inline void run_block(
+    const Program* program, Context* context, const Region* region, const Operand* source, const Operand* output
+) noexcept nogil:
+    cdef Block values[PROGRAM_VALUES]
+    cdef Block target = block_at(output, &program.space, region, context)
+    cdef Block spare = Block(context.values, ceil_div(region.columns, LANES) * LANES, 1)
+    cdef const Instruction* instructions = <const Instruction*>program.instructions
+    cdef const Size* at
+    cdef Sweep over
+    cdef Size count = 1
+    cdef Size i
+    values[0] = floats_of(source, &program.space, region, context, spare)
+    for i in range(program.operand_count):
+        spare.data += BLOCK_FLOATS
+        values[count] = floats_of(<const Operand*>program.operands + i, &program.space, region, context, spare)
+        count += 1
+    for i in range(program.literal_count):
+        values[count] = Block(<float*>program.literals + i * LANES, 0, 0)
+        count += 1
+    for i in range(program.instruction_count):
+        spare.data += BLOCK_FLOATS
+        values[count] = target if i == program.instruction_count - 1 and not has_codes(output) else spare
+        at = &instructions[i].arguments[0]
+        over = Sweep(values[count], values[at[0]], values[at[1]], values[at[2]], region.rows, region.columns)
+        execute(instructions[i].operation, &over)
+        count += 1
+    if has_codes(output):
+        encode_block(output.encoding, target, values[count - 1], region.rows, region.columns)
+
+
+cdef void run_program(
+    const Program* program, Context* context, Region whole, const Operand* source, const Operand* output
+) noexcept nogil:
+    """Compute a region of `output` from `source` and the program's operands. Its rows may run on into later planes."""
+    cdef Size width = min(whole.columns, <Size>BLOCK_FLOATS)
+    cdef Size height = BLOCK_FLOATS // LANES // <int>ceil_div(width, LANES)
+    cdef Size end = whole.column + whole.columns
+    cdef Region part = whole
+    while whole.rows:
+        if part.row >= program.space.rows:
+            part.plane += part.row // program.space.rows
+            part.row %= program.space.rows
+        part.rows = min(height, whole.rows, program.space.rows - part.row)
+        part.column = whole.column
+        while part.column < end:
+            part.columns = min(width, end - part.column)
+            run_block(program, context, &part, source, output)
+            part.column += width
+        whole.rows -= part.rows
+        part.row += part.rows
+
+
+cdef inline void run_rest(
+    const Epilogue* epilogue, Context* context, Size pixel, Size pixels, Size channel, Size channels
+) noexcept nogil:
+    """Finish outputs that have just been stored."""
+    cdef const Operand* output = &epilogue.output
+    if epilogue.rest.instruction_count:
+        run_program(&epilogue.rest, context, Region(0, pixel, channel, pixels, channels), output, output)
+
+
 cdef void elementwise(const Elementwise* self, Context* context, Size begin, Size end) noexcept nogil:
-    cdef const Space* space = &self.program.space
-    cdef Region region
-    cdef Block source
+    cdef const Program* program = &self.program
     cdef Size unit
     for unit in range(begin, end):
-        region = region_of(space, &self.blocks, unit)
-        source = block_at(&self.source, space, &region, context)
-        run_program(&self.program, context, region, source, block_at(&self.output, space, &region, context))
+        run_program(program, context, region_of(&program.space, &self.blocks, unit), &self.source, &self.output)

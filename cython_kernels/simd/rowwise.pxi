@@ -45,7 +45,7 @@ cdef inline void each_row(const Rowwise* self, Context* context, Size begin, Siz
             else:
                 normalize_row(output.data + y * output.row, source.data + y * source.row, region.columns, self.epsilon)
         if self.epilogue.instruction_count:
-            run_program(&self.epilogue, context, region, output, output)
+            run_program(&self.epilogue, context, region, &self.output, &self.output)
 
 
 cdef void softmax(const Rowwise* self, Context* context, Size begin, Size end) noexcept nogil:

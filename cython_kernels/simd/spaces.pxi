@@ -27,7 +27,15 @@ cdef inline Size offset_in(const Operand* operand, const Space* space, const Reg
 cdef inline float* locate(
     const Operand* operand, const Space* space, const Region* region, const Context* context
 ) noexcept nogil:
-    return <float*>base_of(operand, context) + offset_in(operand, space, region)
+    return <float*>(base_of(operand, context) + offset_in(operand, space, region) * operand.encoding.item_size)
+
+
+cdef inline float* pixel_in(const Operand* matrix, const Context* context, Size pixel, Size channel) noexcept nogil:
+    return <float*>(base_of(matrix, context) + (pixel * matrix.row + channel) * matrix.encoding.item_size)
+
+
+cdef inline bint has_codes(const Operand* operand) noexcept nogil:
+    return operand.encoding.item_size == 1
 
 
 cdef inline Region region_of(const Space* space, const Blocks* blocks, Size unit) noexcept nogil:

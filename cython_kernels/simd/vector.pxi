@@ -4,9 +4,13 @@ cdef extern from "vector/vector.h" nogil:
         REGISTERS
         TILE_VECTORS  # the widest GEMM tile
         FACTOR_LANES  # how many factors `fma_factor` takes from one load
+        FACTOR_BYTES  # of the narrow tile's factors
+        FACTORS_ARE_FLOATS
+    const char* FACTOR_TYPE
 
     # Declared as a number so that Cython passes + - * / on to C, where they work lane by lane.
     ctypedef float vec
+    ctypedef int ivec
 
     vec load(const float* p)
     void store(float* p, vec v)
@@ -18,7 +22,11 @@ cdef extern from "vector/vector.h" nogil:
     void prefetch_far(const void* p)
 
     vec fma "fma_"(vec a, vec b, vec c)
-    vec fma_factor(vec a, const float* factors, int lane, vec c)
+    # sum + weights * factors[lane], where `lanes` factors may be read. `dot` is the same for words of narrow ones.
+    vec fma_factor(vec sum, vec weights, const float* factors, int lane, int lanes)
+    vec dot(vec sum, vec weights, const float* factors, int lane, int lanes)
+    vec begin_dot(const float* initial)
+    vec end_dot(vec sum, const float* initial)
     # A NaN in x stays NaN. Only `maximum` keeps a NaN from either side.
     vec at_least(vec x, vec low)
     vec at_most(vec x, vec high)
@@ -30,6 +38,20 @@ cdef extern from "vector/vector.h" nogil:
     # The first and second half of a0, b0, a1, b1, ...
     vec zip_low(vec a, vec b)
     vec zip_high(vec a, vec b)
+
+    vec here(vec x)  # keeps the compiler from putting off the work that leads to x
+    vec unless_nan(vec x)  # zero in its place
+    ivec bits_of(vec x)
+    vec from_bits(ivec x)
+    vec to_floats(ivec x)
+    ivec to_halves(vec x)
+    # The first n > 0 lanes, from unsigned bytes, or cut to their low 8 or 16 bits.
+    ivec load_bytes(const void* p, Size n)
+    void store_bytes(void* p, ivec v, Size n)
+    void store_halves(void* p, ivec v, Size n)
+
+cdef enum:
+    ROUNDER = 12582912  # 1.5 * 2 ** 23: adding it drops a float's fraction
 
 
 cdef inline vec zero() noexcept nogil:

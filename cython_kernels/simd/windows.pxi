@@ -1,17 +1,17 @@
 # How window kernels reach their input: through tables of pointers, in which padding is one more pixel.
 
-cdef inline const float* image_in(const Window* window, const Context* context, Size image) noexcept nogil:
-    return <const float*>base_of(&window.source, context) + image * window.source.planes[0]
+cdef inline const char* image_in(const Window* window, const Context* context, Size image) noexcept nogil:
+    return base_of(&window.source, context) + image * window.image_bytes
 
 
 cdef inline void point_along(
-    const float** table, const Window* window, const float* image, Size y, Size x, Size step, Size count
+    const char** table, const Window* window, const char* image, Size y, Size x, Size step, Size count
 ) noexcept nogil:
     """Point at `count` pixels of row `y`, from column `x` on, `step` apart."""
-    cdef const float* padding = <const float*>window.padding
-    cdef Size stride = step * window.source.row
+    cdef const char* padding = <const char*>window.padding
+    cdef Size stride = step * window.pixel_bytes
     cdef Size width = window.size[1] if 0 <= y < window.size[0] else 0
-    cdef const float* first = image + y * window.line + x * window.source.row
+    cdef const char* first = image + y * window.line_bytes + x * window.pixel_bytes
     cdef Size i
     if x >= 0 and x + (count - 1) * step < width:
         for i in range(count):
@@ -22,7 +22,7 @@ cdef inline void point_along(
 
 
 cdef inline void point_at_patch(
-    const float** table, const Window* window, const float* image, Size y, Size x, int height, int width
+    const char** table, const Window* window, const char* image, Size y, Size x, int height, int width
 ) noexcept nogil:
     cdef int row
     for row in range(height):

@@ -70,7 +70,7 @@ cdef inline void transform_inputs(const Winograd* self, Context* context, Size f
     cdef Size channels = window.channels
     cdef float* row = <float*>(context.scratch + self.inputs_offset)
     cdef Corner corner = corner_of(window, first, m)
-    cdef const float* patch[MOST_POINTS * MOST_POINTS]
+    cdef const char* patch[MOST_POINTS * MOST_POINTS]
     cdef vec half_done[MOST_POINTS * MOST_POINTS]
     cdef vec line[MOST_POINTS]
     cdef vec done[MOST_POINTS]
@@ -88,7 +88,7 @@ cdef inline void transform_inputs(const Winograd* self, Context* context, Size f
             channel = vector_start(vector, channels)
             for y in range(points):
                 for x in range(points):
-                    line[x] = load(patch[y * points + x] + channel)
+                    line[x] = load(<const float*>patch[y * points + x] + channel)
                 transform_input_line(&transforms, line, half_done + y, points, m)
             target = row + channel
             for x in range(points):
@@ -107,7 +107,7 @@ cdef void multiply_positions(const Winograd* self, Context* context, const Panel
     cdef Tile tile
     memset(zeros, 0, sizeof(zeros))
     memset(&tile, 0, sizeof(tile))
-    tile.rows, tile.tap_offsets, tile.taps = <const float**>context.scratch, &no_offset, 1
+    tile.rows, tile.tap_offsets, tile.taps = <const char**>context.scratch, &no_offset, 1
     tile.depth, tile.width, tile.output_row = self.panels.depth, panel.padded_width, panel.padded_width
     tile.initial = zeros
     for position in range(self.panels.taps):
@@ -115,7 +115,7 @@ cdef void multiply_positions(const Winograd* self, Context* context, const Panel
         tile.weights = panel.weights + position * tile.depth * tile.width
         tile.upcoming = <const char*>(tile.weights + tile.depth * tile.width)
         tile.output = <float*>(context.scratch + self.products_offset) + position * self.product_plane
-        multiply(tile, tiles)
+        multiply(multiply_float_tiles, tile, tiles)
 
 
 cdef inline void transform_outputs(

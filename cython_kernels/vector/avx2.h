@@ -19,3 +19,9 @@ INLINE vec zip_low(vec a, vec b) {
 INLINE vec zip_high(vec a, vec b) {
     return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
 }
+INLINE ivec widen(bytes v) { return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)v)); }
+INLINE __m128i packed(ivec v) {
+    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
+}
+INLINE halves low_16_bits(ivec v) { return (halves)packed(v & 0xffff); }
+INLINE bytes low_8_bits(ivec v) { return (bytes)_mm_cvtsi128_si64(_mm_packus_epi16(packed(v & 0xff), packed(v & 0xff))); }

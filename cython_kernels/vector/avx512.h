@@ -15,3 +15,12 @@ INLINE vec zip_low(vec a, vec b) {
 INLINE vec zip_high(vec a, vec b) {
     return _mm512_permutex2var_ps(a, (__m512i)(ivec){8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31}, b);
 }
+INLINE ivec load_bytes(const void *p, ptrdiff_t n) {
+    return (ivec)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_lanes(n), p));
+}
+INLINE void store_bytes(void *p, ivec v, ptrdiff_t n) {
+    _mm_mask_storeu_epi8(p, first_lanes(n), _mm512_cvtepi32_epi8((__m512i)v));
+}
+INLINE void store_halves(void *p, ivec v, ptrdiff_t n) {
+    _mm256_mask_storeu_epi16(p, first_lanes(n), _mm512_cvtepi32_epi16((__m512i)v));
+}

@@ -22,7 +22,11 @@ enum { LANES = 4, REGISTERS = 16, TILE_VECTORS = 2, FACTOR_LANES = 1 };
 /* The compiler gives these types + - * / and comparisons. */
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
-typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+typedef uint8_t bytes __attribute__((vector_size(LANES)));
+typedef int32_t unaligned_int __attribute__((aligned(1)));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(1)));
 
 INLINE vec load(const float *p) { return *(const unaligned_vec *)p; }
 INLINE void store(float *p, vec v) { *(unaligned_vec *)p = v; }
@@ -30,6 +34,18 @@ INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
 INLINE vec blend(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
 INLINE vec if_less(vec a, vec b, vec yes, vec no) { return blend(a < b, yes, no); }
+INLINE vec unless_nan(vec x) { return (vec)((ivec)x & (x == x)); }
+INLINE ivec bits_of(vec x) { return (ivec)x; }
+INLINE vec from_bits(ivec x) { return (vec)x; }
+INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
+#if defined(__x86_64__)
+#define VECTOR_REGISTER "+v"
+#elif defined(__aarch64__)
+#define VECTOR_REGISTER "+w"
+#else
+#define VECTOR_REGISTER "+m"
+#endif
+INLINE vec here(vec x) { __asm__ volatile("" : VECTOR_REGISTER(x)); return x; }
 INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 3); }
 INLINE void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
 
@@ -64,8 +80,15 @@ INLINE vec times_power_of_two(vec x, vec exponent) {
     ivec whole = __builtin_convertvector(exponent, ivec), half = whole >> 1;
     return x * (vec)(((half + 127) & 255) << 23) * (vec)(((whole - half + 127) & 255) << 23);
 }
+INLINE ivec load_bytes(const void *p, ptrdiff_t n) {
+    bytes v = {0};
+    if (n >= LANES) memcpy(&v, p, sizeof v);
+    else memcpy(&v, p, n);
+    return widen(v);
+}
+#define STORE_FIRST(p, v, n) (n >= LANES ? memcpy(p, &v, sizeof v) : memcpy(p, &v, n * sizeof v[0]))
+INLINE void store_bytes(void *p, ivec wide, ptrdiff_t n) { bytes v = low_8_bits(wide); STORE_FIRST(p, v, n); }
+INLINE void store_halves(void *p, ivec wide, ptrdiff_t n) { halves v = low_16_bits(wide); STORE_FIRST(p, v, n); }
 #endif
 
-#if !defined(GRAPHDSL_NEON)
-INLINE vec fma_factor(vec a, const float *factors, int lane, vec c) { return fma_(a, splat(factors[lane]), c); }
-#endif
+#include "products.h"

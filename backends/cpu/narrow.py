@@ -1,0 +1,80 @@
+"""Direct convolution on the narrow tiles: of quantised data, and in 16-bit floats where they are asked for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphdsl.nodes import Array, Constant, Convolution, Tensor, TensorInfo, derive
+
+from ..function import require
+from ..views import View
+from .codes import encoding, folded_bias, steps
+from .convolution import DirectFunction
+from .kernel_function import Fields, functions
+from .readings import PaddedRows, Reading
+
+_MOST_HALF_SUMS = 64  # words that float16 adds up before the sum goes on in float32
+
+
+@functions.register(Convolution)
+class HalfFunction(DirectFunction):
+    """Tensors stay float32: a block's factors are rounded as it is staged. Thin layers gain nothing from that."""
+
+    def check(self) -> None:
+        require(self.device.half_tile, "float32 was asked for")
+        self.require_no_prologue()
+        self.tile = self.device.half_tile
+        super().check()
+        require(self.panels.takes_half_floats(self.window), "it is faster in float32")
+        if self.tile and self.tile.factor_type == "float16":
+            self.longest_run = _MOST_HALF_SUMS
+
+    def reads_images(self, view: View) -> bool:
+        return view.is_contiguous(1)
+
+    def reading(self, view: View) -> Reading:
+        return PaddedRows(self.window, self.panels.words, self.panels.groups)
+
+
+@functions.register(Convolution)
+class IntegerFunction(DirectFunction):
+    checks_types = True
+
+    def check(self) -> None:
+        x, weights = self.inputs[:2]
+        require(x.info.quantization, "it is not quantised")
+        require(weights.value is not None, "the weights are not constant")
+        distances = derive(steps, weights, weights.info).value
+        fits = distances.min() >= -128 and distances.max() <= 127
+        self.tile = self.device.integer_tile if fits else self.device.wide_integer_tile
+        super().check()
+        largest = 255 * np.abs(distances).sum(axis=(1, 2, 3))
+        largest += sum(np.abs(np.asarray(bias.value, np.int64)) for bias in self.parameters[1:])
+        require(largest.max() < 2**31, "its sums could exceed int32")
+        # Codes become the tile's factors as (code ^ flip) - shift. `zero` is the factor that stands for zero.
+        self.flip, unsigned_zero = encoding(x.info)["flip"], -encoding(x.info)["low"]
+        self.shift = {"uint8": 0, "int8": 128}.get(self.tile.factor_type, unsigned_zero)
+        self.zero = unsigned_zero - self.shift
+
+    def reads_images(self, view: View) -> bool:
+        planes_fill_a_word = self.x[1] <= 4 == self.panels.per_word and self.panels.groups == 1
+        return view.is_contiguous(1) or (planes_fill_a_word and view.is_contiguous(3))
+
+    def reading(self, view: View) -> Reading:
+        assert self.tile
+        as_it_is = view.dtype == self.tile.factor_type and view.is_contiguous(1) and self.panels.channels % 4 == 0
+        kind = Reading if as_it_is and self.panels.words > 1 else PaddedRows
+        return kind(self.window, self.panels.words, self.panels.groups)
+
+    def narrow_fields(self) -> Fields:
+        padding = int(np.full(4, self.zero).astype(np.uint8).view(np.int32)[0])
+        return super().narrow_fields() | {"flip": self.flip, "shift": self.shift, "padding": padding}
+
+    def weights_and_bias(self) -> Sequence[Tensor | Constant]:
+        weights, *bias = self.parameters
+        return derive(steps, weights, weights.info), derive(_int32_bits, weights, weights.info, self.zero, *bias)
+
+
+def _int32_bits(weights: Array, info: TensorInfo, input_zero: int, bias: Array | int = 0) -> Array:
+    """Sums wrap as they go, and end up in range."""
+    return folded_bias(weights, info, input_zero, bias).astype(np.int32).view(np.float32)
