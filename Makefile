@@ -27,9 +27,9 @@ benchmark: $(VENV)/with-benchmark
 	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 # These two need PyTorch, some 6 GB, which gets an environment of its own.
-benchmark-models: .venv-torch/ready
+benchmark-models: .venv-torch/ready $(VENV)/with-benchmark
 	.venv-torch/bin/python -m benchmarks.export $(ARGS)
-	PATH="$(CURDIR)/.venv-torch/bin:$$PATH" python -m benchmarks.convert $(ARGS)
+	PATH="$(CURDIR)/.venv-torch/bin:$$PATH" $(BIN)/python -m benchmarks.convert $(ARGS)
 
 expected-logits: .venv-torch/ready
 	.venv-torch/bin/python tests/data/write_expected_logits.py

@@ -21,13 +21,14 @@ _KEPT_PLANS = 8
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Preparing a graph makes many objects and no cycles: scanning them took a third of the time of a deep one."""
-    was_enabled = gc.isenabled()
+    if not gc.isenabled():  # the caller's choice, or another thread's pause, which that thread will end
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 class Network:
