@@ -14,7 +14,8 @@ KERNEL void bottleneck(KERNEL_PARAMETERS) {
     if (slice < SLICES) {
         _Pragma("unroll 16") for (uint turn = 0; turn < CEIL_DIV(CHANNELS, SLICES); turn++) {
             const uint wanted = turn * SLICES + slice, channel = min(wanted, (uint)CHANNELS - 1);
-            sum = either(wanted < CHANNELS, fma((lanes)read_x(image, channel), load_first(channel, vector * LANES), sum), sum);
+            const lanes more = fma((lanes)read_x(image, channel), load_first(channel, vector * LANES), sum);
+            sum = either(wanted < CHANNELS, more, sum);
         }
         shares[slice][vector].all = sum;
     }

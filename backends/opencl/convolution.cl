@@ -50,6 +50,8 @@ INLINE Place find_place(void) {
 
 INLINE uint pixel_in_tile(Place at, int row) { return at.down + row * DOWN; }
 INLINE uint filter_in_tile(Place at, int vector) { return (at.across + vector * ACROSS) * LANES; }
+INLINE uint own_pixel(Place at, int row) { return at.first_pixel + pixel_in_tile(at, row); }
+INLINE uint own_filter(Place at, int vector) { return at.first_filter + filter_in_tile(at, vector); }
 
 // ---- Patches
 
@@ -144,7 +146,9 @@ INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) { MULTIPLY
         UNROLL for (int v = 0; v < VECTORS; v++)     \
             sums[r][v] = fma((lanes)from->patches[r].s##k, from->weights[v][k], sums[r][v]);
 
-INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) { MULTIPLY(0) MULTIPLY(1) MULTIPLY(2) MULTIPLY(3) }
+INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) {
+    MULTIPLY(0) MULTIPLY(1) MULTIPLY(2) MULTIPLY(3)
+}
 
 #endif
 
@@ -152,10 +156,10 @@ INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) { MULTIPLY
 
 #if STAGES
 
-#define PATCH_PITCH (TILE_PIXELS * PARTS + PATCH_SKEW)
 #define WEIGHT_PITCH (TILE_FILTERS * PARTS)
 
-typedef struct { fragment patches[ROUND_STEPS][PATCH_PITCH], weights[ROUND_STEPS][WEIGHT_PITCH]; } Stage;
+// A pixel's fragments stay together, as in global memory; PATCH_PITCH spreads the pixels over the memory banks.
+typedef struct { fragment patches[TILE_PIXELS][PATCH_PITCH], weights[ROUND_STEPS][WEIGHT_PITCH]; } Stage;
 
 INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
     const uint first_step = at.first_step + round * ROUND_STEPS, item = (uint)get_local_id(0) % GROUP_SIZE;
@@ -164,11 +168,10 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
     UNROLL for (uint first = 0; first < TILE_PIXELS; first += GROUP_SIZE / width) {
         const uint pixel = first + item / width;
         if (pixel >= TILE_PIXELS) break;
-        local fragment *to = &stage->patches[part / PARTS][pixel * PARTS + part % PARTS];
+        local fragment *to = &stage->patches[pixel][part];
 #if PTX && PATCHES_ARE_FRAGMENTS
         const Tap tap = find_tap(at.first_pixel + pixel, depth);
-        if (TAPS > 1) START_COPY("ca", to, PATCH_AT(tap, at.group), tap.present);
-        else START_COPY("cg", to, PATCH_AT(tap, at.group), tap.present);
+        start_copy(to, PATCH_AT(tap, at.group), tap.present);
 #else
         *to = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel, depth);
 #endif
@@ -180,7 +183,7 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
         const uint place = at.first_filter * PARTS + column;
         local fragment *to = &stage->weights[step][column];
 #if PTX && WEIGHTS_ARE_FRAGMENTS
-        START_COPY("cg", to, weights_at(at.group, first_step + step, place * LANES), has_weights(first_step + step, place));
+        start_copy(to, weights_at(at.group, first_step + step, place * LANES), has_weights(first_step + step, place));
 #else
         *to = weight_fragment(ARGUMENTS, at.group, first_step + step, place);
 #endif
@@ -204,7 +207,7 @@ INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS], local Sta
             const uint step = at.slice * STEPS + s;
             Operands operands;
             UNROLL for (int r = 0; r < ROWS; r++)
-                operands.patches[r] = stage->patches[step][pixel_in_tile(at, r) * PARTS + at.across % PARTS];
+                operands.patches[r] = stage->patches[pixel_in_tile(at, r)][step * PARTS + at.across % PARTS];
             UNROLL for (int v = 0; v < VECTORS; v++)
                 UNROLL for (int q = 0; q < 4; q++)
                     operands.weights[v][q] = stage->weights[step][place_in_step(filter_in_tile(at, v), q)];
@@ -218,10 +221,10 @@ INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS], local Sta
 INLINE void fetch(PARAMETERS, Place at, Operands *to, uint step) {
     const uint depth = (step * PARTS + at.across % PARTS) * LANES;
     UNROLL for (int r = 0; r < ROWS; r++)
-        to->patches[r] = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel_in_tile(at, r), depth);
+        to->patches[r] = patch_fragment(ARGUMENTS, at.group, own_pixel(at, r), depth);
     UNROLL for (int v = 0; v < VECTORS; v++)
         UNROLL for (int q = 0; q < 4; q++) {
-            const uint place = place_in_step(at.first_filter + filter_in_tile(at, v), q);
+            const uint place = place_in_step(own_filter(at, v), q);
             to->weights[v][q] = weight_fragment(ARGUMENTS, at.group, step, place);
         }
 }
@@ -245,6 +248,7 @@ INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS]) {
 
 #define FILTER_VECTORS CEIL_DIV(FILTERS, LANES)
 #define SPLIT_VECTORS (GROUPS * PIXELS * FILTER_VECTORS)
+#define PARTIAL_SUM(split, vector) ((global lanes *)scratch)[(split) * SPLIT_VECTORS + (vector)]
 
 // Places beyond the output repeat its edge, so that no branch stands between the epilogue's loads.
 INLINE lanes finish(PARAMETERS, Place at, lanes sum, uint pixel, uint filter) {
@@ -258,7 +262,7 @@ INLINE void deliver(PARAMETERS, Place at, lanes result, uint pixel, uint filter)
 #if SPLITS == 1
     store_y(result, pixel, at.group, filter);
 #else
-    ((global lanes *)scratch)[at.split * SPLIT_VECTORS + (at.group * PIXELS + pixel) * FILTER_VECTORS + filter / LANES] = result;
+    PARTIAL_SUM(at.split, (at.group * PIXELS + pixel) * FILTER_VECTORS + filter / LANES) = result;
 #endif
 }
 
@@ -278,10 +282,8 @@ KERNEL void convolve(KERNEL_PARAMETERS) {
 #endif
 
 #if SLICES == 1
-    EACH_SUM(r, v)
-        sums[r][v] = finish(ARGUMENTS, at, sums[r][v], at.first_pixel + pixel_in_tile(at, r), at.first_filter + filter_in_tile(at, v));
-    EACH_SUM(r, v)
-        deliver(ARGUMENTS, at, sums[r][v], at.first_pixel + pixel_in_tile(at, r), at.first_filter + filter_in_tile(at, v));
+    EACH_SUM(r, v) sums[r][v] = finish(ARGUMENTS, at, sums[r][v], own_pixel(at, r), own_filter(at, v));
+    EACH_SUM(r, v) deliver(ARGUMENTS, at, sums[r][v], own_pixel(at, r), own_filter(at, v));
 #else
     const uint width = TILE_FILTERS / LANES, area = TILE_PIXELS * width;
     if (STAGES) barrier(CLK_LOCAL_MEM_FENCE);
@@ -302,8 +304,9 @@ KERNEL void join_splits(KERNEL_PARAMETERS) {
     const uint i = get_global_id(0);
     if (i >= SPLIT_VECTORS) return;
     lanes sum = 0;
-    UNROLL for (int split = 0; split < SPLITS; split++) sum += ((global const lanes *)scratch)[split * SPLIT_VECTORS + i];
-    const uint filter = i % FILTER_VECTORS * LANES, pixel = i / FILTER_VECTORS % PIXELS, group = i / FILTER_VECTORS / PIXELS;
+    UNROLL for (int split = 0; split < SPLITS; split++) sum += PARTIAL_SUM(split, i);
+    const uint filter = i % FILTER_VECTORS * LANES, pixel = i / FILTER_VECTORS % PIXELS;
+    const uint group = i / FILTER_VECTORS / PIXELS;
     store_y(epilogue(sum, pixel, group, filter), pixel, group, filter);
 }
 #endif

@@ -48,14 +48,14 @@ class Rates(NamedTuple):
 
 
 _PLAIN = Rates(
-    multiply=19, load=0.2, address=8.7, gather=18, convert=23, local_read=3.1, patch_read=1.1, weight_read=2,
-    byte=0.025, group=37, result=12, narrow_store=1.7, slice=0.3, code=2.9, start=2700, latency=330, barrier=300,
-    lone_warp=0.11, few_warps=1.5, launch=3300, partial=0.13,
+    multiply=16, load=0.17, address=12, gather=16, convert=11, local_read=2.7, patch_read=0.95, weight_read=1.2,
+    byte=0.02, group=9.1, result=12, narrow_store=2.9, slice=0.22, code=2.8, start=2500, latency=380, barrier=390,
+    lone_warp=0.13, few_warps=2.1, launch=3200, partial=0.26,
 )  # fmt: skip
 _TENSOR_CORES = Rates(
-    multiply=38, load=3.9, address=2.3, gather=31, convert=52, local_read=4.5, patch_read=7.2, weight_read=4.4,
-    byte=0.013, group=96, result=15, narrow_store=0.54, slice=3.1, code=0.91, start=3200, latency=440, barrier=12,
-    lone_warp=0.67, few_warps=0.33, launch=3800, partial=0.37,
+    multiply=39, load=2.3, address=0.81, gather=29, convert=52, local_read=4.8, patch_read=8.2, weight_read=4.1,
+    byte=0.012, group=59, result=13, narrow_store=0.43, slice=4.7, code=0.85, start=3300, latency=380, barrier=38,
+    lone_warp=0.91, few_warps=0.16, launch=3900, partial=0.38,
 )  # fmt: skip
 
 

@@ -47,7 +47,8 @@ INLINE half_lanes narrow(lanes all) {
 #if PTX && LANES > 1
     const Lanes value = {all};
     UNROLL for (int i = 0; i < LANES / 2; i++)
-        __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits.pairs[i]) : "f"(value.each[2 * i]), "f"(value.each[2 * i + 1]));
+        __asm__("cvt.rn.f16x2.f32 %0, %2, %1;"
+                : "=r"(bits.pairs[i]) : "f"(value.each[2 * i]), "f"(value.each[2 * i + 1]));
 #else
     JOIN(VECTOR(vstore_half), _rte)(all, 0, (half *)&bits);
 #endif

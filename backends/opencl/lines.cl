@@ -17,12 +17,16 @@ INLINE Place find_place(local lanes *shares) {
     return (Place){min(line, (uint)(LINES - LANES)), slice, line < LINES, shares + item - slice * SHARE_STEP};
 }
 
-#define EACH(position, place) _Pragma("unroll 4") for (uint position = place.slice; position < LENGTH; position += SLICES)
+#define EACH(position, place) \
+    _Pragma("unroll 4") for (uint position = place.slice; position < LENGTH; position += SLICES)
 
 enum { SUM, MAX, MIN };
 
 INLINE lanes neutral(int kind) { return (lanes)(kind == SUM ? 0 : kind == MAX ? -INFINITY : INFINITY); }
-INLINE lanes combine(int kind, lanes a, lanes b) { return kind == SUM ? a + b : kind == MAX ? op_max(a, b) : op_min(a, b); }
+
+INLINE lanes combine(int kind, lanes a, lanes b) {
+    return kind == SUM ? a + b : kind == MAX ? op_max(a, b) : op_min(a, b);
+}
 
 // Gives every slice the summary of the whole line. Two rounds, in a fixed order, need only three barriers.
 INLINE lanes over_slices(int kind, lanes share, Place place) {

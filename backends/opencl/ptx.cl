@@ -5,17 +5,19 @@
 // A warp's 16x8 sums, plus the product of its 16x16 and 16x8 matrices of halves.
 INLINE float4 mma(float4 sums, uint4 a, uint2 b) {
     float s0 = sums.s0, s1 = sums.s1, s2 = sums.s2, s3 = sums.s3;
-    __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-                 : "+f"(s0), "+f"(s1), "+f"(s2), "+f"(s3)
-                 : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
+    __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+                     "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                     : "+f"(s0), "+f"(s1), "+f"(s2), "+f"(s3)
+                     : "r"(a.s0), "r"(a.s1), "r"(a.s2), "r"(a.s3), "r"(b.s0), "r"(b.s1));
     return (float4)(s0, s1, s2, s3);
 }
 
 // Starts to copy 16 bytes, or zeros unless `present`, without passing through registers.
-// The `policy` "ca" keeps them in the first cache too, and "cg" only in the second.
-#define START_COPY(policy, to, from, present)                                    \
-    __asm__ volatile("cp.async." policy ".shared.global [%0], [%1], 16, %2;"     \
-                     :: "r"((uint)(size_t)(to)), "l"((ulong)(from)), "r"((present) ? 16 : 0) : "memory")
+// Bypassing the first cache (.cg) was up to three times slower on an H100.
+INLINE void start_copy(local void *to, global const void *from, bool present) {
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
+                     :: "r"((uint)(size_t)to), "l"((ulong)from), "r"(present ? 16 : 0) : "memory");
+}
 
 #define END_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(may_remain) __asm__ volatile("cp.async.wait_group %0;" :: "n"(may_remain) : "memory")
@@ -24,7 +26,7 @@ INLINE float4 mma(float4 sums, uint4 a, uint2 b) {
 KERNEL void probe_ptx(global uint4 *data) {
     local uint4 copied[GROUP_SIZE];
     const uint item = get_local_id(0);
-    START_COPY("cg", copied + item, data + item, true);
+    start_copy(copied + item, data + item, true);
     END_COPIES();
     AWAIT_COPIES(0);
     data[item] = as_uint4(mma((float4)0, copied[item], copied[item].lo));

@@ -37,7 +37,8 @@ KERNEL void slide(KERNEL_PARAMETERS) {
 
     UNROLL_TAPS for (int dy = 0; dy < SPAN_Y; dy++)
         UNROLL_TAPS for (int dx = 0; dx < SPAN_X; dx++) {
-            const int row = top * STRIDE_Y - PAD_Y + dy * DILATION_Y, column = left * STRIDE_X - PAD_X + dx * DILATION_X;
+            const int row = top * STRIDE_Y - PAD_Y + dy * DILATION_Y;
+            const int column = left * STRIDE_X - PAD_X + dx * DILATION_X;
             const lanes value = PADDED_PIXEL(image, row, column, channel, NEUTRAL);
             UNROLL for (int r = 0; r < ROWS; r++)
                 UNROLL for (int c = 0; c < COLUMNS; c++) {

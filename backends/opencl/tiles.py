@@ -89,13 +89,13 @@ class Product:
     def rounds(self, tile: Tile) -> Any:
         return ceil_div(self.steps, tile.round_steps * tile.splits)
 
-    def skew(self, tile: Tile) -> Any:
-        """Spare fragments after each step's patches, which spread a pixel's steps over the memory banks."""
-        return np.maximum(self.parts, 8 // tile.round_steps) % 8
+    def patch_pitch(self, tile: Tile) -> Any:
+        """Fragments from one pixel to the next in local memory: an odd number of steps."""
+        return (tile.round_steps | 1) * self.parts
 
     def local_bytes(self, tile: Tile) -> Any:
         filters = self.tile_filters(tile)
-        fragments = tile.round_steps * ((tile.pixels + filters) * self.parts + self.skew(tile))
+        fragments = tile.pixels * self.patch_pitch(tile) + tile.round_steps * filters * self.parts
         sums = (tile.slices > 1) * tile.slices * tile.pixels * filters
         return np.maximum(tile.stages * fragments * FRAGMENT_BYTES, sums * 4)
 
@@ -105,7 +105,11 @@ class Product:
         return 28 + tile.rows * tile.vectors * self.lanes + operands
 
     def build(self, tile: Tile) -> Build:
-        definitions = {"LANES": self.lanes, "LOCAL_BYTES": self.local_bytes(tile), "PATCH_SKEW": self.skew(tile)}
+        definitions = {
+            "LANES": self.lanes,
+            "LOCAL_BYTES": self.local_bytes(tile),
+            "PATCH_PITCH": self.patch_pitch(tile),
+        }
         convolve = Grid("convolve", self.work_groups(tile), tile.group_size)
         if tile.splits == 1:
             return Build(definitions, [convolve])

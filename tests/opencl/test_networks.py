@@ -12,6 +12,7 @@ from support import build, noise
 
 from graphdsl import *
 from graphdsl.backends.opencl.source import read_files
+from graphdsl.cython_kernels.enqueue import DriverError
 from graphdsl.nodes import OPERATIONS, Node
 from graphdsl.testing import random_graph
 
@@ -100,6 +101,19 @@ def test_a_buffer_beyond_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(device, "limits", replace(device.limits, buffer_bytes=1000))
     with pytest.raises(GraphError, match=r"out of device memory.*allows 1,000"):
         stream.finalize("opencl")
+
+
+def test_a_network_outlives_running_out_of_memory(monkeypatch):
+    def exhausted(*arguments):
+        raise DriverError("clEnqueueNDRangeKernel", -4)
+
+    network, x = build((1, 8, 6, 6), block()).finalize("opencl"), noise((1, 8, 6, 6))
+    expected = network(x)
+    with monkeypatch.context() as patch:
+        patch.setattr(network._executable, "_segments", [exhausted])
+        with pytest.raises(GraphError, match="out of device memory"):
+            network(x)
+    np.testing.assert_array_equal(network(x), expected)
 
 
 @pytest.mark.parametrize("style", ["local", "registers"])
