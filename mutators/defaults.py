@@ -2,6 +2,7 @@
 
 from .batch_norm import fold_batch_norm, lower_batch_norm
 from .chains import fuse_elementwise_chains
+from .clamps import remove_idle_clamps
 from .concats import share_concat_prefixes
 from .constants import fold_constants
 from .dead_nodes import remove_dead_nodes
@@ -22,6 +23,7 @@ DEFAULT_MUTATORS: tuple[Mutator, ...] = (
     remove_dead_nodes,
     fold_constants,
     remove_no_ops,
+    remove_idle_clamps,
     simplify_programs,
     merge_reshapes,
     merge_permutes,

@@ -8,7 +8,7 @@ from graphdsl.nodes.window import LARGEST_PARAMETER
 from .rewrite import Match, joined_name, require, rule
 
 
-@rule(Pad, Convolution)
+@rule(Pad, Convolution, quantized=True)
 def fold_padding(graph: Graph, pad: Match[Pad], conv: Match[Convolution]) -> Tensor:
     batch, channels, (top, bottom), (left, right) = pad.node.pairs
     require(pad.node.mode == "constant" and pad.node.value == 0, "the padding is not zeros")

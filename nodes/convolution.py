@@ -50,7 +50,7 @@ class Convolution(Node):
         return self.updated(stride=window.stride, padding=window.pads, dilation=window.dilation, groups=groups)
 
     def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
-        _require_scales_by_filter(weights)
+        require_scales_by_filter(weights)
         filters = weights.shape[0]
         require_shape("weights", weights, (filters, group_width(x.shape[1], filters, self.groups), *weights.shape[2:]))
         require_shape("bias", bias, (filters,))
@@ -108,7 +108,7 @@ def filter_multipliers(x: TensorInfo, weights: TensorInfo, output: TensorInfo) -
     return multipliers(quantization_of(x).scales * quantization_of(weights).scales, output)
 
 
-def _require_scales_by_filter(weights: TensorInfo) -> None:
+def require_scales_by_filter(weights: TensorInfo) -> None:
     if weights.quantization and weights.quantization.axis not in (None, 0):
         raise GraphError(f"weights are quantised as a whole or along axis 0, got axis {weights.quantization.axis}")
 
@@ -127,7 +127,7 @@ class FullyConnected(Node):
     quantization: QuantizationInfo | None = None
 
     def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
-        _require_scales_by_filter(weights)
+        require_scales_by_filter(weights)
         if not x.rank or weights.rank != 2 or weights.shape[1] != x.shape[-1]:
             raise GraphError(f"weights must have shape (outputs, last axis of {x.shape}), got {weights.shape}")
         require_shape("bias", bias, weights.shape[:1])

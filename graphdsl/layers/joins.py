@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from graphdsl.codes import covering, quantized
 from graphdsl.nodes import (
     FLOAT32,
     Concat,
     Constant,
     Elementwise,
     GraphError,
+    MatMul,
     Node,
     Operand,
     QuantizationInfo,
@@ -22,6 +25,7 @@ from graphdsl.nodes import (
     apply,
     checks,
 )
+from graphdsl.nodes.quantized import quantization_of
 from graphdsl.weights import convert, snapshot
 
 from .base import Layer, LayerLike, is_stream
@@ -77,11 +81,63 @@ class NodeLayer(Layer):
         stream.add(replace(self.node, name=name), *operands)
 
 
-class ConcatLayer(NodeLayer):
-    """Joins its operands along `axis`."""
+@dataclass(frozen=True, eq=False, init=False)
+class ConcatLayer(Layer):
+    """Joins its operands along `axis`. Quantised ones are requantised to `quantization`, by default the first's."""
 
-    def __init__(self, *operands: JoinOperand, axis: int = 1, name: str = "") -> None:
-        super().__init__(Concat(axis), *operands, name=name)
+    operands: Sequence[JoinOperand]
+    axis: int
+    quantization: QuantizationInfo | None
+
+    def __init__(
+        self, *operands: JoinOperand, axis: int = 1, quantization: QuantizationInfo | None = None, name: str = ""
+    ) -> None:
+        self.__dict__.update(operands=operands, axis=axis, quantization=quantization, name=name)
+        self.__post_init__()
+
+    def apply(self, stream: Stream, name: str) -> None:
+        if not self.operands:
+            raise GraphError("expected at least one operand, got none")
+        operands = _resolve(stream, self.operands, as_codes=False)
+        first = next((tensor for tensor in operands if tensor.info.quantization), operands[0])
+        if self.quantization or first.info.quantization:
+            own = quantization_of(first.info)
+            operands = [
+                quantized(stream.graph, x, first.dtype, self.quantization or own, name) if _holds_reals(x) else x
+                for x in operands
+            ]
+        stream.add(Concat(self.axis, name=name), *operands)
+
+
+def _holds_reals(x: Tensor) -> bool:
+    """Whether an operand beside quantised data is quantised too, or a constant of real values."""
+    return bool(x.info.quantization) or (x.value is not None and x.dtype.kind == "f")
+
+
+@dataclass(frozen=True, eq=False)
+class MatMulLayer(Layer):
+    """`a @ b`, as in NumPy. Quantised operands give codes of `quantization`, or without one the int32 sums."""
+
+    a: JoinOperand
+    b: JoinOperand
+    _: KW_ONLY
+    quantization: QuantizationInfo | None = None
+
+    def apply(self, stream: Stream, name: str) -> None:
+        operands = _resolve(stream, (self.a, self.b), as_codes=False)
+        if any(tensor.info.quantization for tensor in operands):
+            operands = [_constant_as_codes(stream, tensor) for tensor in operands]
+        stream.add(MatMul(self.quantization, name=name), *operands)
+
+
+def _constant_as_codes(stream: Stream, x: Tensor) -> Tensor:
+    """A constant of real values gets a quantisation of its own, as the other operand's would not fit it."""
+    if not isinstance(x.node, Constant) or x.dtype.kind != "f":
+        return x
+    if not np.isfinite(x.node.value).all():
+        raise GraphError("a constant must be finite to be quantised")
+    quantization = covering(float(x.node.value.min(initial=0)), float(x.node.value.max(initial=0)))
+    return quantized(stream.graph, x, np.uint8, quantization, x.node.name)
 
 
 def _resolve(stream: Stream, operands: Sequence[JoinOperand], as_codes: bool) -> list[Tensor]:

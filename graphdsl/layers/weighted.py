@@ -8,20 +8,24 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from graphdsl.codes import bias_codes, sum_scales, symmetric_by_filter, weight_codes
 from graphdsl.nodes import (
     BatchNormalization,
     Constant,
     Convolution,
     Flatten,
     FullyConnected,
+    GraphError,
     Node,
+    QuantizationInfo,
     Shape,
-    Tensor,
     TensorInfo,
     WeightError,
     checks,
+    derive,
 )
-from graphdsl.nodes.convolution import group_width
+from graphdsl.nodes.convolution import group_width, require_scales_by_filter
+from graphdsl.nodes.quantized import INT32
 from graphdsl.nodes.tensor_info import require_floats, require_images
 from graphdsl.nodes.window import Padding, Sizes, pair
 from graphdsl.weights import convert, snapshot
@@ -43,33 +47,32 @@ class _WeightedLayer(Layer):
     weights: Weight = None
     bias: Weight = None
 
-    def _add(self, stream: Stream, node: Node, shape: Shape) -> None:
-        """Add a node that takes the tail, weights of `shape` and perhaps a bias."""
-        weights = self._weight(stream, node, "weight", self.weights, shape)
-        bias = self._optional(stream, node, "bias", self.bias, shape[:1], _is_array(self.weights))
-        stream.add(node, stream.tail, weights, *filter(None, [bias]))
-
     def _optional(
         self, stream: Stream, node: Node, key: str, given: Weight, shape: Shape, handed_arrays: bool
-    ) -> Tensor | None:
+    ) -> Constant | None:
         absent = given is False or (given is None and handed_arrays)
         return None if absent else self._weight(stream, node, key, given, shape)
 
-    def _weight(self, stream: Stream, node: Node, key: str, given: Weight, shape: Shape) -> Tensor:
-        require_floats(stream.tail.info)
+    def _weight(self, stream: Stream, node: Node, key: str, given: Weight, shape: Shape) -> Constant:
+        """In the type of a float tail, and beside quantised data as it is given."""
+        dtype = None if stream.tail.info.quantization else stream.dtype
+        if dtype is not None:
+            require_floats(stream.tail.info)
         TensorInfo(shape)  # refuses a size beyond the limits before anything is allocated
         if given is None or given is True or isinstance(given, str):
             full_key = given if isinstance(given, str) else f"{node.name}.{key}"
-            return stream.graph.add(stream.weights.read(full_key, shape, stream.dtype))
+            return stream.weights.read(full_key, shape, dtype)
         # A layer that is applied twice shares its arrays, as layers with one name do.
         constants: dict[Any, Constant] = self.__dict__.setdefault("_constants", {})
-        if (key, stream.dtype) not in constants:
+        if (key, str(dtype)) not in constants:
             array = given if isinstance(given, np.ndarray) else snapshot(given, key)
-            constants[key, stream.dtype] = Constant(convert(array, stream.dtype), name=f"{node.name}.{key}")
-        constant = constants[key, stream.dtype]
+            constants[key, str(dtype)] = Constant(
+                convert(array, array.dtype if dtype is None else dtype), name=f"{node.name}.{key}"
+            )
+        constant = constants[key, str(dtype)]
         if constant.value.shape != shape:
             raise WeightError(f"{key} must have shape {shape}, got {constant.value.shape}")
-        return stream.graph.add(constant)
+        return constant
 
 
 def _is_array(weight: Weight) -> bool:
@@ -77,7 +80,58 @@ def _is_array(weight: Weight) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class ConvolutionLayer(_WeightedLayer):
+class _ProductLayer(_WeightedLayer):
+    """On quantised data, the result is codes of `quantization`, or without one the int32 sums.
+
+    Integer weights are codes of `weight_quantization`, and an integer bias is in units of the two scales' product.
+    Floats are real values, and are rounded to those.
+    """
+
+    _: KW_ONLY
+    quantization: QuantizationInfo | None = None
+    weight_quantization: QuantizationInfo | None = None
+
+    def _add(self, stream: Stream, node: Node, shape: Shape) -> None:
+        """Add a node that takes the tail, weights of `shape` and perhaps a bias."""
+        x = stream.tail
+        weights = self._weight(stream, node, "weight", self.weights, shape)
+        bias = self._optional(stream, node, "bias", self.bias, shape[:1], _is_array(self.weights))
+        if x.info.quantization:
+            weights = self._weight_codes(weights, bias, x.info)
+            bias = bias and _whole_bias(bias, weights, x.info)
+        elif self.weight_quantization:
+            raise GraphError(f"weight_quantization is for quantised data, got {x.info}: add a QuantizationLayer")
+        stream.add(node, x, *map(stream.graph.add, filter(None, [weights, bias])))
+
+    def _weight_codes(self, weights: Constant, bias: Constant | None, x: TensorInfo) -> Constant:
+        quantization, value = self.weight_quantization, weights.value
+        are_real = value.dtype.kind == "f"
+        if are_real and quantization is None:
+            real_bias = bias.value if bias and bias.value.dtype.kind == "f" else None
+            quantization = symmetric_by_filter(value, real_bias, x)
+        if not isinstance(quantization, QuantizationInfo):
+            raise GraphError(
+                f"{value.dtype} weights need a QuantizationInfo as weight_quantization, got {quantization}"
+            )
+        largest = max(np.max(quantization.zero_point), 0 if are_real else value.max(initial=0))
+        dtype = np.dtype(np.uint8 if value.dtype == np.uint8 or largest > 127 else np.int8)
+        if are_real:
+            return weight_codes(weights, quantization, dtype)
+        return derive(convert, weights, dtype, quantization=quantization)
+
+
+def _whole_bias(bias: Constant, weights: Constant, x: TensorInfo) -> Constant:
+    if bias.value.dtype.kind != "f":
+        return derive(convert, bias, INT32)
+    require_scales_by_filter(weights.infer())
+    scales = sum_scales(x, weights.infer())
+    if not (np.abs(bias.value / scales) < 2**31).all():
+        raise GraphError("the bias does not fit int32 in units of the two scales' product")
+    return Constant(bias_codes(bias.value, scales), name=bias.name)
+
+
+@dataclass(frozen=True, eq=False)
+class ConvolutionLayer(_ProductLayer):
     """A 2-D convolution, with weights of shape (filters, C / groups, kh, kw).
 
     `method` asks for "winograd", or for "direct" (also called "gemm"), where the target has the choice.
@@ -96,12 +150,14 @@ class ConvolutionLayer(_WeightedLayer):
         require_images(stream.tail.info)
         filters = checks.integer("filters", self.filters, minimum=1)
         shape = filters, group_width(stream.shape[1], filters, self.groups), *pair("kernel", self.kernel)
-        node = Convolution(self.stride, self.padding, self.dilation, self.groups, self.method, name=name)
+        node = Convolution(
+            self.stride, self.padding, self.dilation, self.groups, self.method, self.quantization, name=name
+        )
         self._add(stream, node, shape)
 
 
 @dataclass(frozen=True, eq=False)
-class DepthwiseConvolutionLayer(_WeightedLayer):
+class DepthwiseConvolutionLayer(_ProductLayer):
     """`multiplier` filters for each channel, with weights of shape (C * multiplier, 1, kh, kw)."""
 
     kernel: Sizes
@@ -114,11 +170,14 @@ class DepthwiseConvolutionLayer(_WeightedLayer):
         require_images(stream.tail.info)
         channels = stream.shape[1]
         shape = channels * checks.integer("multiplier", self.multiplier, minimum=1), 1, *pair("kernel", self.kernel)
-        self._add(stream, Convolution(self.stride, self.padding, self.dilation, channels, name=name), shape)
+        node = Convolution(
+            self.stride, self.padding, self.dilation, channels, quantization=self.quantization, name=name
+        )
+        self._add(stream, node, shape)
 
 
 @dataclass(frozen=True, eq=False)
-class FullyConnectedLayer(_WeightedLayer):
+class FullyConnectedLayer(_ProductLayer):
     """`x @ weights.T + bias` over the last axis. Images (rank 4) are flattened first, unless `flatten` is False."""
 
     outputs: int
@@ -129,7 +188,8 @@ class FullyConnectedLayer(_WeightedLayer):
         if self.flatten and len(stream.shape) == 4:
             stream.add(Flatten(name=name), stream.tail)
         inputs = stream.shape[checks.axis(-1, len(stream.shape))]
-        self._add(stream, FullyConnected(name=name), (checks.integer("outputs", self.outputs, minimum=1), inputs))
+        shape = checks.integer("outputs", self.outputs, minimum=1), inputs
+        self._add(stream, FullyConnected(self.quantization, name=name), shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,13 +202,14 @@ class BatchNormalizationLayer(_WeightedLayer):
     variance: Weight = None
 
     def apply(self, stream: Stream, name: str) -> None:
+        require_floats(stream.tail.info)
         node = BatchNormalization(self.epsilon, name=name)
         shape = (stream.shape[checks.axis(1, len(stream.shape))],)
         mean = self._weight(stream, node, "running_mean", self.mean, shape)
         variance = self._weight(stream, node, "running_var", self.variance, shape)
         gamma, beta = (
             self._optional(stream, node, key, given, shape, _is_array(self.mean))
-            or stream.graph.constant(np.full(shape, neutral), stream.dtype)
+            or Constant(np.full(shape, neutral, stream.dtype))
             for key, given, neutral in (("weight", self.weights, 1), ("bias", self.bias, 0))
         )
-        stream.add(node, stream.tail, gamma, beta, mean, variance)
+        stream.add(node, stream.tail, *map(stream.graph.add, (gamma, beta, mean, variance)))

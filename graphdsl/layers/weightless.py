@@ -2,10 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from graphdsl.nodes import Elementwise, Flatten, Pad, Permute, Pool, Reshape, Slice, Softmax, Split, activation
+from numpy.typing import DTypeLike
+
+from graphdsl.codes import dequantized, quantized
+from graphdsl.nodes import (
+    Elementwise,
+    Flatten,
+    GraphError,
+    Pad,
+    Permute,
+    Pool,
+    QuantizationInfo,
+    Reshape,
+    Slice,
+    Softmax,
+    Split,
+    activation,
+)
+from graphdsl.nodes.quantized import quantization_of
+from graphdsl.nodes.tensor_info import as_dtype
 
 from .base import Layer, TailLayer
 
@@ -44,6 +62,37 @@ class ActivationLayer(Layer):
     function: str
     a: float | None = None
     b: float | None = None
+    quantization: QuantizationInfo | None = field(default=None, kw_only=True)
 
     def apply(self, stream: Stream, name: str) -> None:
-        stream.add(Elementwise(activation(self.function, self.a, self.b), name=name), stream.tail)
+        program = activation(self.function, self.a, self.b)
+        if self.quantization:
+            quantization_of(stream.tail.info)
+        stream.add(Elementwise(program, quantization=self.quantization, name=name), stream.tail)
+
+
+@dataclass(frozen=True, eq=False)
+class QuantizationLayer(Layer):
+    """Turns floats, or other codes, into codes of `quantization`: by default uint8, or of the other codes' type."""
+
+    quantization: QuantizationInfo
+    dtype: DTypeLike | None = None
+
+    def apply(self, stream: Stream, name: str) -> None:
+        x = stream.tail
+        if not isinstance(self.quantization, QuantizationInfo):
+            raise GraphError(f"quantization must be a QuantizationInfo, got {self.quantization!r}")
+        if x.dtype.kind != "f" and not x.info.quantization:
+            raise GraphError(f"expected floats or quantised data, got {x.info}")
+        usual = x.dtype if x.info.quantization else "uint8"
+        dtype = as_dtype(usual if self.dtype is None else self.dtype)
+        stream.move_to(quantized(stream.graph, x, dtype, self.quantization, name))
+
+
+@dataclass(frozen=True, eq=False)
+class DequantizationLayer(Layer):
+    """Turns codes into the float32 values that they stand for."""
+
+    def apply(self, stream: Stream, name: str) -> None:
+        quantization_of(stream.tail.info)
+        stream.move_to(dequantized(stream.graph, stream.tail, name))

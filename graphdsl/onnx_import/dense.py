@@ -1,10 +1,10 @@
-"""Matrix products, as fully connected nodes."""
+"""Matrix products."""
 
 from __future__ import annotations
 
-from graphdsl.nodes import FullyConnected, Operand, Permute, Tensor
+from graphdsl.nodes import FullyConnected, MatMul, Operand, Permute, Tensor
 
-from .table import Builder, converts, require
+from .table import Builder, converts
 
 
 @converts("Gemm")
@@ -31,9 +31,10 @@ def gemm(
 
 @converts("MatMul")
 def matmul(build: Builder, a: Tensor, b: Tensor) -> Tensor:
-    require(b.info.rank <= 2, "a stack of matrices on the right")
     if b.info.rank == 1:
-        return build.reshape(build.add(FullyConnected(), a, build.reshape(b, 1, *b.shape)), *a.shape[:-1])
+        return build.reshape(matmul(build, a, build.reshape(b, *b.shape, 1)), *a.shape[:-1])
+    if b.value is None or b.info.rank != 2 or b.info.quantization:
+        return build.add(MatMul(), a, b)
     return build.add(FullyConnected(), a, _transposed(build, b))
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import onnx
 
 from graphdsl.nodes import Constant, Graph, GraphError, Input, Output, Shape, Tensor, UnsupportedError, checks
+from graphdsl.quantization.folding import fold_conversions
 from graphdsl.stream import Stream
 
 from .model_file import STANDARD_DOMAINS, dtype_of, opset_of, read_model, read_tensor
@@ -32,8 +33,9 @@ def load_onnx(path: Path, shapes: Mapping[str, Sequence[int]], outputs: Sequence
     for name, tensor in zip(wanted, tensors, strict=True):
         stream.add(Output(name=name), tensor)
     stream.graph.prune()
+    fold_conversions(stream.graph)
     stream.graph.remove_nodes_from([node for node in stream.graph if not stream.graph.degree(node)])
-    return stream.move_to(*tensors)
+    return stream.move_to(*stream.graph.output_tensors.values())
 
 
 class _Importer:
@@ -108,7 +110,7 @@ class _Importer:
         return self._tensors[name]
 
     def _convert(self, node: onnx.NodeProto, read: set[str]) -> None:
-        converter = CONVERTERS[node.op_type]
+        converter = CONVERTERS[_kind(node)]
         builder = Builder(self._graph, node.op_type, node.name or node.output[0], self._opset, len(node.output))
         inputs = [self._tensor(name) if name else None for name in node.input]
         for attribute in node.attribute:

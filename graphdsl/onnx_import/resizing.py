@@ -14,7 +14,7 @@ def upsample(build: Builder, x: Tensor, scales: Tensor | Sequence[float] | None,
     factors = listed(scales, "scales")
     require(mode != "nearest" or min(factors) >= 1, "shrinking to the nearest pixel before opset 11")
     mode = "linear" if mode == "bilinear" else mode
-    return build.add(Resize(mode=mode, scales=factors, coordinates="asymmetric", rounding="floor"), x)
+    return build.add_on_codes(Resize(mode=mode, scales=factors, coordinates="asymmetric", rounding="floor"), x)
 
 
 @converts("Resize")
@@ -50,4 +50,4 @@ def resize(
         coordinates=coordinate_transformation_mode,
         rounding=nearest_mode,
     )
-    return build.add(node, x)
+    return build.add_on_codes(node, x)

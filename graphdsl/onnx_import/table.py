@@ -16,11 +16,14 @@ from graphdsl.nodes import (
     Graph,
     Node,
     Program,
+    QuantizationInfo,
+    Reinterpret,
     Reshape,
     Tensor,
     UnsupportedError,
     evaluate_node,
 )
+from graphdsl.nodes.graph import infer
 
 Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 """Takes a `Builder`, the operator's inputs (None where one is omitted) and its attributes as keywords."""
@@ -55,7 +58,9 @@ class Builder:
         values = [tensor.value for tensor in given if tensor.value is not None]
         if len(values) < len(given):
             return self.graph.add_all(node, *given)
-        return [self.constant(result) for result in evaluate_node(node, [tensor.info for tensor in given], values)]
+        infos = [tensor.info for tensor in given]
+        results = zip(evaluate_node(node, infos, values), infer(node, infos)[1], strict=True)
+        return [self.graph.add(Constant(np.asarray(a), info.quantization, name=self.name)) for a, info in results]
 
     def add(self, node: Node, *inputs: Tensor | None) -> Tensor:
         return self.add_all(node, *inputs)[0]
@@ -65,6 +70,18 @@ class Builder:
 
     def compute(self, program: Program, *operands: Tensor) -> Tensor:
         return self.add(Elementwise(program, "wrap"), *operands)
+
+    def relabel(self, x: Tensor, quantization: QuantizationInfo | None) -> Tensor:
+        """The same codes under another quantisation. Between its operators, ONNX has them as plain integers."""
+        if isinstance(x.node, Reinterpret):
+            (x,) = self.graph.inputs(x.node)
+        return x if x.info.quantization == quantization else self.add(Reinterpret(quantization), x)
+
+    def add_on_codes(self, node: Node, x: Tensor) -> Tensor:
+        """A node that needs no scale. ONNX's quantised models apply these to plain 8-bit integers."""
+        if x.dtype not in ("uint8", "int8"):
+            return self.add(node, x)
+        return self.relabel(self.add(node, self.relabel(x, QuantizationInfo(1))), None)
 
     def reshape(self, x: Tensor, *shape: int) -> Tensor:
         return x if x.shape == shape else self.add(Reshape(shape, allow_zero=True), x)

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from graphdsl.nodes import Convolution, GraphError, Node, Pool, Reduce, Shape, Tensor, TransposedConvolution, checks
+from graphdsl.nodes import (
+    Convolution,
+    GraphError,
+    Node,
+    Pool,
+    QuantizationInfo,
+    Reduce,
+    Shape,
+    Tensor,
+    TransposedConvolution,
+    checks,
+)
 from graphdsl.nodes.transposed_convolution import covered_size
 from graphdsl.nodes.window import Padding
 
@@ -86,6 +97,8 @@ def pool(
         ceil_mode=bool(ceil_mode) and auto_pad == "NOTSET",  # automatic padding fixes the output size itself
         count_include_pad=bool(count_include_pad),
     )
+    if node.kind == "max" and x.dtype in ("uint8", "int8"):
+        return build.relabel(_slide(build, node, build.relabel(x, QuantizationInfo(1))), None)
     return _slide(build, node, x)
 
 
@@ -95,7 +108,7 @@ def global_pool(build: Builder, x: Tensor) -> Tensor:
 
 
 def _slide(build: Builder, node: Node, x: Tensor, *parameters: Tensor | None) -> Tensor:
-    require(x.dtype.kind == "f", f"{x.dtype} data")
+    require(x.dtype.kind == "f" or x.info.quantization, f"{x.dtype} data")
     y = build.add(node, _as_images(build, x), *parameters)
     return y if x.info.rank == 4 else build.reshape(y, *y.shape[:2], y.shape[3])
 

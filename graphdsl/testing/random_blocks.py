@@ -29,7 +29,7 @@ from graphdsl.layers import (
     SplitLayer,
 )
 from graphdsl.layers.base import LayerLike
-from graphdsl.nodes import ACTIVATIONS, Array, Reduce, Resample, Shape
+from graphdsl.nodes import ACTIVATIONS, Array, GraphError, QuantizationInfo, Reduce, Resample, Shape
 from graphdsl.stream import Stream, SubStream
 
 _TAIL = IdentityLayer()
@@ -146,7 +146,10 @@ def _same_size(dice: Dice, x: Stream) -> Layer:
 
 def _residual(dice: Dice, x: Stream) -> LayerLike:
     shortcut = dice.choice([_TAIL, dice.like(x), [_same_size(dice, x), _finish(dice)]])
-    return [dice.join([_same_size(dice, x), _finish(dice)], shortcut, "add"), dice.perhaps(ActivationLayer("relu"))]
+    return [
+        dice.join([_same_size(dice, x), _finish(dice)], shortcut, "add"),
+        ActivationLayer(dice.choice(("relu", "relu6"))),
+    ]
 
 
 def _squeeze_and_excite(dice: Dice, x: Stream) -> LayerLike:
@@ -232,9 +235,29 @@ def _concat(dice: Dice, x: Stream) -> LayerLike:
     return ConcatLayer(dice.choice(branches[:4]), *dice.choices(branches, k=dice.randrange(3)), axis=dice.axis(x))
 
 
+def _in_8_bits(dice: Dice, x: Stream) -> LayerLike:
+    """Only on quantised data: floats that differ in their last bit between targets may round to different codes."""
+    if not x.tail.info.quantization:
+        raise GraphError("the data is not quantised")
+    result = QuantizationInfo(dice.uniform(0.02, 0.1), dice.choice((0, 0, 0, 128)))
+    product = dice.choice(
+        [
+            ConvolutionLayer(dice.choice((_channels(x), 5)), dice.choice((1, 3)), padding="same", quantization=result),
+            DepthwiseConvolutionLayer(3, dice.choice((1, 2)), 1, quantization=result),
+            FullyConnectedLayer(7, flatten=False, quantization=result),
+        ]
+    )
+    return [
+        product,
+        dice.perhaps(dice.join(_TAIL, SubStream(x), "add")),
+        ActivationLayer(dice.choice(("relu", "relu6"))),
+    ]
+
+
 BLOCKS: tuple[Callable[[Dice, Stream], LayerLike], ...] = (
     *[_convolution] * 5,
     *[_activation, _concat, _constant_operand, _earlier_operand, _residual] * 2,
+    *[_in_8_bits] * 5,
     *[_activation_in_parts, _along_an_axis, _batch_norm, _dense_block, _fully_connected, _layer_norm, _pad],
     *[_permute, _pool, _reshape, _slice, _split, _squeeze_and_excite],
 )

@@ -15,7 +15,8 @@ from .inputs import random_array
 from .random_blocks import BLOCKS, Dice
 
 _CHANNELS = (1, 2, 3, 4, 6, 8, 12, 17, 32, 35)
-_TYPES = [("float32", None)] * 14 + [("int8", None), ("int32", None), ("uint8", QuantizationInfo(0.05, 120))]
+_QUANTIZED = [("uint8", QuantizationInfo(0.05, 120)), ("uint8", QuantizationInfo(0.02))]
+_TYPES = [("float32", None)] * 13 + [("int8", None), ("int32", None), *_QUANTIZED]
 _LARGEST_TENSOR = 20_000
 # A result far smaller than what it came from has lost its digits, and one far larger hides the faults of others.
 _SMALLEST_PEAK, _LARGEST_PEAK = 0.2, 20

@@ -113,7 +113,7 @@ def test_every_unsupported_operator_is_listed_and_can_be_cut_off(write_model):
         ("y = Add (x, absent)", "no tensor is called 'absent'"),
         ("y = Add (x)", "Add 'y'"),
         ("y = Concat (x, x)", "Concat 'y'.*axis"),
-        ("y = MatMul (x, x)", "MatMul 'y': weights must have shape"),
+        ("y = MatMul (x, x)", "MatMul 'y': expected shapes"),
         ("y = Conv (x, x)", "Conv 'y': expected a batch axis"),
         ("y = Gather (x, huge)", "Gather 'y': indices must lie within"),
         ("y = ConstantOfShape (huge)", "at most"),

@@ -18,15 +18,16 @@ FIRST_CONSTANT = {
     **dict.fromkeys(["Dropout", "Expand", "Pad", "Pow", "Reshape", "Resize", "Slice", "Split"], 1),
     **dict.fromkeys(["Squeeze", "Tile", "Unsqueeze", "Upsample", *(op for op in CONVERTERS if "Reduce" in op)], 1),
     **dict.fromkeys(["ConstantOfShape", "Range", "ReduceProd"], 0),
-    "ConvTranspose": 1,
+    **dict.fromkeys(["ConvTranspose", "DequantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"], 1),
+    **dict.fromkeys(["ConvInteger", "MatMulInteger"], 2),
 }
 REFUSED = [
     "bfloat16|float[468]e|_u?int[24](_|$)|string|identity_(opt|sequence)",
-    "lrn_float16|maxpool_2d_uint8|reduce_m.._.*bool",
+    "lrn_float16|reduce_m.._.*bool",
     "_not_[234]d",  # written for opset 1
     "_(averagepool|maxpool|convtranspose)_3d",
     "with_argmax|training|wrap",
-    "matmul_([34]d|bcast|1d_3d)$",
+    "quantizelinear_(e[45]m|blocked)",
     "resize.*(cubic|antialias|tf_crop|not_larger|not_smaller|downsample_scales_linear_align_corners)",
 ]
 
@@ -56,7 +57,7 @@ def load(case, path):
 
 
 @pytest.mark.parametrize("target", ["reference", "cpu"])
-@pytest.mark.parametrize("operator", sorted(CONVERTERS))
+@pytest.mark.parametrize("operator", sorted(name for name in CONVERTERS if "." not in name))
 def test_cases_pass_or_are_known_to_be_refused(cases, operator, target, tmp_path):
     assert cases[operator]
     for case in cases[operator]:

@@ -1,0 +1,215 @@
+"""Quantised operators. Most are read as dequantise -> float operator -> quantise, which is folded afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from inspect import Parameter, Signature, signature
+from typing import Any
+
+import numpy as np
+
+from graphdsl.codes import dequantized
+from graphdsl.nodes import (
+    FLOAT32,
+    Array,
+    Concat,
+    Elementwise,
+    Operand,
+    Permute,
+    QuantizationInfo,
+    Tensor,
+    activation,
+    checks,
+)
+
+from .dense import gemm, matmul
+from .model_file import dtype_of
+from .normalization import softmax
+from .table import Builder, C, converts, known, require
+from .windows import convolution, global_pool, pool
+
+_RUNTIME = "com.microsoft"
+
+
+def _with_attributes_of(original: Callable[..., Any]) -> Callable[[C], C]:
+    """A decorator for a converter that hands its `**attributes` on to `original`."""
+
+    def declare(converter: C) -> C:
+        own = [p for p in signature(converter).parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
+        passed_on = [p for p in signature(original).parameters.values() if p.kind is Parameter.KEYWORD_ONLY]
+        converter.__dict__["__signature__"] = Signature(own + passed_on)
+        return converter
+
+    return declare
+
+
+def _values(tensor: Tensor | None, what: str) -> Array:
+    """A scale or zero point: one number, or a list. It is zero if omitted."""
+    values = known(tensor, what) if tensor else np.zeros((), int)
+    require(values.size == 1 or values.ndim == 1, f"{what} for each block or matrix")
+    return values.reshape(()) if values.size == 1 else values
+
+
+def _quantization(x: Tensor, scale: Tensor | None, zero_point: Tensor | None, axis: int) -> QuantizationInfo:
+    scales, zero_points = np.broadcast_arrays(
+        _values(scale, "a scale") if scale else 1, _values(zero_point, "a zero point")
+    )
+    along = checks.axis(axis, x.info.rank) if scales.ndim else None
+    return QuantizationInfo(scales.tolist(), zero_points.tolist(), along)
+
+
+@converts("QuantizeLinear", f"{_RUNTIME}.QuantizeLinear")
+def quantize(
+    build: Builder,
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    require(not block_size, "blocks")
+    dtype = zero_point.dtype if zero_point else dtype_of(output_dtype) if output_dtype else np.uint8
+    node = Elementwise(Operand(0), dtype=dtype, quantization=_quantization(x, scale, zero_point, axis))
+    return build.relabel(build.add(node, x), None)
+
+
+@converts("DequantizeLinear", f"{_RUNTIME}.DequantizeLinear")
+def dequantize(
+    build: Builder,
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Tensor:
+    require(not block_size, "blocks")
+    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    if x.dtype == np.int32:  # a bias, whose scale may be too small for a quantisation
+        require(not _values(zero_point, "a zero point").any(), "int32 data with a zero point")
+        if scale.info.size > 1:
+            scale = build.reshape(scale, -1, *[1] * (x.info.rank - 1 - checks.axis(axis, x.info.rank)))
+        return build.add(Elementwise(Operand(0) * Operand(1), dtype=dtype), x, _squeezed(build, scale))
+    real = _real(build, (x, scale, zero_point), axis)
+    return real if dtype == FLOAT32 else build.add(Elementwise(Operand(0), dtype=dtype), real)
+
+
+def _squeezed(build: Builder, x: Tensor) -> Tensor:
+    return build.reshape(x) if x.info.size == 1 else x
+
+
+def _real(build: Builder, operand: Sequence[Any], axis: int = 1) -> Tensor:
+    """From codes, a scale and perhaps a zero point. A constant too gets a node, behind which its codes are found."""
+    x, scale, zero_point = operand[0], operand[1], operand[2] if len(operand) > 2 else None
+    return dequantized(build.graph, build.relabel(x, _quantization(x, scale, zero_point, axis)), build.name)
+
+
+def _codes_like(build: Builder, x: Tensor, y: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
+    """The result `y` as codes, which without a zero point have the type of the input `x`."""
+    return quantize(build, y, scale, zero_point or build.constant(0, x.dtype))
+
+
+def _real_bias(build: Builder, bias: Tensor | None, *scales: Tensor) -> Tensor | None:
+    if bias is None:
+        return None
+    program = Operand(0) * Operand(1) * Operand(2)
+    return build.add(Elementwise(program, dtype=FLOAT32), bias, *(_squeezed(build, scale) for scale in scales))
+
+
+@converts("QLinearConv")
+@_with_attributes_of(convolution)
+def linear_convolution(build: Builder, *inputs: Any, **attributes: Any) -> Tensor:
+    x, weights, output, bias = inputs[:3], inputs[3:6], inputs[6:8], inputs[8] if len(inputs) > 8 else None
+    operands = _real(build, x), _real(build, weights, axis=0), _real_bias(build, bias, x[1], weights[1])
+    return quantize(build, convolution(build, *operands, **attributes), *output)
+
+
+@converts("QLinearMatMul")
+def linear_matmul(build: Builder, *inputs: Tensor) -> Tensor:
+    y = matmul(build, _real(build, inputs[:3], axis=-2), _real(build, inputs[3:6], axis=-1))
+    return quantize(build, y, *inputs[6:], axis=-2)
+
+
+@converts(f"{_RUNTIME}.QGemm")
+def linear_gemm(build: Builder, *inputs: Any, alpha: float = 1, transA: int = 0, transB: int = 0) -> Tensor:
+    a, b, (bias, scale, zero_point) = inputs[:3], inputs[3:6], (*inputs[6:], None, None, None)[:3]
+    operands = _real(build, a), _real(build, b, axis=0 if transB else 1), _real_bias(build, bias, a[1], b[1])
+    y = gemm(build, *operands, alpha=alpha, beta=alpha, transA=transA, transB=transB)
+    return _codes_like(build, a[0], y, scale, zero_point) if scale else y
+
+
+def _whole_numbers(build: Builder, x: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
+    return build.relabel(x, _quantization(x, None, zero_point, axis))
+
+
+@converts("ConvInteger")
+@_with_attributes_of(convolution)
+def integer_convolution(
+    build: Builder,
+    x: Tensor,
+    weights: Tensor,
+    x_zero_point: Tensor | None = None,
+    weight_zero_point: Tensor | None = None,
+    **attributes: Any,
+) -> Tensor:
+    operands = _whole_numbers(build, x, x_zero_point, 1), _whole_numbers(build, weights, weight_zero_point, 0)
+    return convolution(build, *operands, **attributes)
+
+
+@converts("MatMulInteger")
+def integer_matmul(
+    build: Builder, a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
+) -> Tensor:
+    return matmul(build, _whole_numbers(build, a, a_zero_point, -2), _whole_numbers(build, b, b_zero_point, -1))
+
+
+@converts(f"{_RUNTIME}.QLinearAdd", f"{_RUNTIME}.QLinearMul")
+def linear_arithmetic(build: Builder, *inputs: Any) -> Tensor:
+    program = Operand(0) + Operand(1) if build.operator == "QLinearAdd" else Operand(0) * Operand(1)
+    y = build.compute(program, _real(build, inputs[:3]), _real(build, inputs[3:6]))
+    return _codes_like(build, inputs[0], y, *inputs[6:])
+
+
+@converts(f"{_RUNTIME}.QLinearConcat")
+def linear_concat(build: Builder, scale: Tensor, zero_point: Tensor, *inputs: Tensor, axis: int) -> Tensor:
+    parts = [_real(build, inputs[start : start + 3]) for start in range(0, len(inputs), 3)]
+    return quantize(build, build.add(Concat(axis), *parts), scale, zero_point)
+
+
+def _on_one_tensor(build: Builder, inputs: tuple[Any, ...], function: Callable[[Tensor], Tensor]) -> Tensor:
+    return _codes_like(build, inputs[0], function(_real(build, inputs[:3])), *inputs[3:])
+
+
+@converts(f"{_RUNTIME}.QLinearSigmoid")
+def linear_sigmoid(build: Builder, *inputs: Any) -> Tensor:
+    return _on_one_tensor(build, inputs, lambda x: build.compute(activation("sigmoid"), x))
+
+
+@converts(f"{_RUNTIME}.QLinearLeakyRelu")
+def linear_leaky_relu(build: Builder, *inputs: Any, alpha: float = 0.01) -> Tensor:
+    return _on_one_tensor(build, inputs, lambda x: build.compute(activation("leaky_relu", alpha), x))
+
+
+@converts(f"{_RUNTIME}.QLinearSoftmax")
+def linear_softmax(build: Builder, *inputs: Any, opset: int, axis: int = -1) -> Tensor:
+    return _on_one_tensor(
+        build, inputs, lambda x: softmax(replace(build, operator="Softmax", opset=opset), x, axis=axis)
+    )
+
+
+@converts(f"{_RUNTIME}.QLinearAveragePool", f"{_RUNTIME}.QLinearGlobalAveragePool")
+@_with_attributes_of(pool)
+def linear_pool(build: Builder, x: Tensor, *inputs: Any, channels_last: int = 0, **attributes: Any) -> Tensor:
+    average = global_pool if "Global" in build.operator else partial(pool, **attributes)
+    rank = x.info.rank
+    if channels_last:
+        x = build.add(Permute((0, rank - 1, *range(1, rank - 1))), x)
+    y = _on_one_tensor(build, (x, *inputs), partial(average, build))
+    return build.add(Permute((0, *range(2, rank), 1)), y) if channels_last else y

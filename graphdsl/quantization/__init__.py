@@ -1,0 +1,7 @@
+"""Turning float graphs into 8-bit ones: from samples, from a file's conversions, or just for timing."""
+
+from .quantizer import QuantizedStream, quantize
+from .report import ErrorReport, LayerError
+from .synthetic import synthetic_data_type
+
+__all__ = ["ErrorReport", "LayerError", "QuantizedStream", "quantize", "synthetic_data_type"]
