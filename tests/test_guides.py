@@ -13,7 +13,9 @@ DOCS = Path(__file__).parents[1] / "docs"
 PYTEST = ("-m", "pytest", "-p", "graphdsl.testing.plugin", "--target=reference")
 
 
-@pytest.mark.parametrize(("guide", "runner"), [("mutators", ()), ("operators", ()), ("testing", PYTEST)])
+@pytest.mark.parametrize(
+    ("guide", "runner"), [("mutators", ()), ("operators", ()), ("quantization", ()), ("testing", PYTEST)]
+)
 def test_the_code_of_a_guide_runs(guide, runner, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{guide}.md").read_text(), re.MULTILINE | re.DOTALL)
     assert blocks

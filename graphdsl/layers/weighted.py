@@ -25,7 +25,7 @@ from graphdsl.nodes import (
     derive,
 )
 from graphdsl.nodes.convolution import group_width, require_scales_by_filter
-from graphdsl.nodes.quantized import INT32
+from graphdsl.nodes.quantized import INT32, result_like
 from graphdsl.nodes.tensor_info import require_floats, require_images
 from graphdsl.nodes.window import Padding, Sizes, pair
 from graphdsl.weights import convert, snapshot
@@ -97,6 +97,7 @@ class _ProductLayer(_WeightedLayer):
         weights = self._weight(stream, node, "weight", self.weights, shape)
         bias = self._optional(stream, node, "bias", self.bias, shape[:1], _is_array(self.weights))
         if x.info.quantization:
+            result_like(x.info, x.shape, self.quantization)  # refuses data with a scale for each channel
             weights = self._weight_codes(weights, bias, x.info)
             bias = bias and _whole_bias(bias, weights, x.info)
         elif self.weight_quantization:

@@ -113,6 +113,7 @@ def test_a_clamp_goes_only_if_it_changes_no_code(quantization, stays):
         (Q(1), FullyConnectedLayer(1, **ones(1, 2), bias=[1e12]), "bias does not fit"),
         (Q(1), FullyConnectedLayer(3, weight_quantization=Q([1, 2], axis=0)), "needs 3 scales"),
         (Q(1), FullyConnectedLayer(1, weights=[[np.nan, 1]]), "finite"),
+        (Q([1, 2], axis=1), FullyConnectedLayer(3), "only weights may be quantised per axis"),
         (Q(1), BatchNormalizationLayer(), "floating-point"),
         (None, FullyConnectedLayer(1, weight_quantization=Q(1)), "add a QuantizationLayer"),
         (None, FullyConnectedLayer(1, quantization=Q(1)), "expected quantised data"),
