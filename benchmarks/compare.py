@@ -9,18 +9,20 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from .engines import ENGINES, Images, Settings
+from .engines import ENGINES, PRECISIONS, Images, Settings
 from .markdown import print_header, print_row
 from .models import Model, add_model_options, chosen_models
 from .worker import Worker
 
 _JUDGE = "onnxruntime"
-_TOLERANCE = 1e-3  # of the largest output
+# Of the largest output. Random weights magnify rounding, by which OpenVINO is up to 0.07 from the judge in bfloat16
+# and 0.13 in 8 bits. The answer to another image is 0.2 or more away.
+_TOLERANCES = {"float32": 1e-3, "bfloat16": 0.1, "int8": 0.16}
 
 
-def agrees(output: Images, expected: Images) -> bool:
+def agrees(output: Images, expected: Images, precision: str = "float32") -> bool:
     return output.shape == expected.shape and bool(
-        np.abs(output - expected).max() <= _TOLERANCE * np.abs(expected).max()
+        np.abs(output - expected).max() <= _TOLERANCES[precision] * np.abs(expected).max()
     )
 
 
@@ -40,7 +42,7 @@ def measure(
                     sys.exit("Every output is checked against that one, so the benchmark cannot go on.")
                 faults[engine] = "cannot run"
             else:
-                if not agrees(outputs[engine], outputs[_JUDGE]):
+                if not agrees(outputs[engine], outputs[_JUDGE], settings.precision):
                     faults[engine] = "output differs"
         timed = [engine for engine in engines if engine not in faults]
         samples: dict[str, list[float]] = {engine: [] for engine in timed}
@@ -71,7 +73,7 @@ def milliseconds(seconds: float | None, bold: bool = False) -> str:
 
 
 def report(models: Sequence[Model], engines: Sequence[str], options: argparse.Namespace) -> None:
-    settings = Settings(options.threads, options.avx2)
+    settings = Settings(options.threads, options.avx2, options.precision)
     ours = [engine for engine in engines if not ENGINES[engine].is_peer]
     speed_ups: dict[str, list[float]] = defaultdict(list)
     titles = [ENGINES[engine].title for engine in engines]
@@ -83,7 +85,7 @@ def report(models: Sequence[Model], engines: Sequence[str], options: argparse.Na
         ratios = {engine: best_peer / seconds[engine] for engine in ours if best_peer and engine in seconds}
         for engine, ratio in ratios.items():
             speed_ups[engine].append(ratio)
-        floor = floor_of(model, options)
+        floor = floor_of(model, options) if options.precision == "float32" else None
         print_row(
             model,
             *(faults.get(e) or milliseconds(seconds.get(e), bold=seconds.get(e) == best_peer) for e in engines),
@@ -99,6 +101,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
     add_model_options(parser, default=["tuned"])
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--precision", choices=PRECISIONS, default="float32", help="engines without it are left out")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--avx2", action="store_true", help="hold engines to AVX2, and leave out those that cannot be")
     parser.add_argument("--rounds", type=int, default=7)
@@ -117,8 +120,10 @@ def main(arguments: list[str] | None = None) -> None:
     options = parse(arguments)
     models = chosen_models(options)
     wanted = [engine for engine in dict.fromkeys(options.engines) if any(map(ENGINES[engine].has, models))]
+    wanted = [engine for engine in wanted if options.precision in ENGINES[engine].precisions]
     left_out = [engine for engine in wanted if options.avx2 and not ENGINES[engine].holds_to_avx2]
-    print(f"Milliseconds per call: float32, batch {options.batch}, threads {options.threads}{', AVX2' * options.avx2}.")
+    conditions = f"{options.precision}, batch {options.batch}, threads {options.threads}{', AVX2' * options.avx2}"
+    print(f"Milliseconds per call: {conditions}.")
     print("Speed-ups are over the fastest peer, in bold.", end=" ")
     print(f"The floor assumes {options.gflops:g} GFLOP/s per core and {options.bandwidth:g} GB/s.")
     if left_out:

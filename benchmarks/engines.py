@@ -1,4 +1,4 @@
-"""How each engine runs a model: in true float32, with its best settings, on input in its own layout.
+"""How each engine runs a model: in the precision asked for, with its best settings, on input in its own layout.
 
 An engine's package is imported only in the process that runs it.
 """
@@ -18,11 +18,15 @@ Images = NDArray[np.float32]
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+PRECISIONS = ("float32", "bfloat16", "int8")
+QDQ_SUFFIX = ".qdq.onnx"
+
 
 @dataclass(frozen=True)
 class Settings:
     threads: int
     avx2: bool = False
+    precision: str = "float32"
 
 
 class Runner(NamedTuple):
@@ -38,19 +42,24 @@ def sample_images(model: Model) -> Images:
 
 def _existing(file: Path) -> str:
     if not file.exists():
-        raise FileNotFoundError(f"{file} is missing: benchmarks.export and benchmarks.convert write the models")
+        raise FileNotFoundError(f"{file} is missing: benchmarks.export, .convert and .quantize write the models")
     return str(file)
 
 
+def _onnx_file(model: Model, settings: Settings) -> str:
+    return _existing(model.file(QDQ_SUFFIX if settings.precision == "int8" else ".onnx"))
+
+
 def _finalized(stream: Any, images: Images, settings: Settings) -> Runner:
-    network = stream.finalize("avx2" if settings.avx2 else "cpu", threads=settings.threads)
+    precision = "float32" if settings.precision == "int8" else settings.precision  # 8 bits are the file's choice
+    network = stream.finalize("avx2" if settings.avx2 else "cpu", threads=settings.threads, precision=precision)
     return Runner(lambda: network(images))
 
 
 def _graphdsl(model: Model, images: Images, settings: Settings) -> Runner:
     import graphdsl
 
-    return _finalized(graphdsl.load(_existing(model.file(".onnx"))), images, settings)
+    return _finalized(graphdsl.load(_onnx_file(model, settings)), images, settings)
 
 
 def _stream_api(model: Model, images: Images, settings: Settings) -> Runner:
@@ -65,7 +74,7 @@ def _onnx_runtime(model: Model, images: Images, settings: Settings) -> Runner:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
-    session = onnxruntime.InferenceSession(_existing(model.file(".onnx")), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(_onnx_file(model, settings), options, ["CPUExecutionProvider"])
     feed, outputs = {session.get_inputs()[0].name: images}, [session.get_outputs()[0].name]
     return Runner(lambda: session.run(outputs, feed)[0])
 
@@ -77,11 +86,11 @@ def _openvino(model: Model, images: Images, settings: Settings) -> Runner:
 
     # Without the precision hint, it computes in bfloat16 wherever the CPU can.
     config = {
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if settings.precision == "bfloat16" else "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": settings.threads,
     }
-    request = openvino.Core().compile_model(_existing(model.file(".onnx")), "CPU", config).create_infer_request()
+    request = openvino.Core().compile_model(_onnx_file(model, settings), "CPU", config).create_infer_request()
     return Runner(lambda: request.infer(images, share_inputs=True, share_outputs=True)[0])
 
 
@@ -129,6 +138,7 @@ class Engine(NamedTuple):
     holds_to_avx2: bool = False
     only: tuple[str, ...] = ()
     """The models that it has, if not all."""
+    precisions: tuple[str, ...] = ("float32",)
 
     def has(self, model: Model) -> bool:
         return not self.only or model.name in self.only
@@ -137,10 +147,10 @@ class Engine(NamedTuple):
 _OURS = ("graphdsl.backends.cpu", "graphdsl.onnx_import")
 
 ENGINES = {
-    "graphdsl": Engine("graphdsl", _graphdsl, _OURS, is_peer=False, holds_to_avx2=True),
+    "graphdsl": Engine("graphdsl", _graphdsl, _OURS, is_peer=False, holds_to_avx2=True, precisions=PRECISIONS),
     "stream": Engine("Stream API", _stream_api, _OURS[:1], is_peer=False, holds_to_avx2=True, only=SETS["examples"]),
-    "onnxruntime": Engine("ONNX Runtime", _onnx_runtime, ("onnxruntime",)),
-    "openvino": Engine("OpenVINO", _openvino, ("openvino",), holds_to_avx2=True),
+    "onnxruntime": Engine("ONNX Runtime", _onnx_runtime, ("onnxruntime",), precisions=("float32", "int8")),
+    "openvino": Engine("OpenVINO", _openvino, ("openvino",), holds_to_avx2=True, precisions=PRECISIONS),
     "litert": Engine("LiteRT", _litert, ("ai_edge_litert.interpreter",)),
     "ncnn": Engine("ncnn", _ncnn, ("ncnn",)),
 }

@@ -9,6 +9,7 @@ import pytest
 from benchmarks import compare, startup
 from benchmarks.floor import Machine, floor_seconds
 from benchmarks.models import TINY_LAYER
+from benchmarks.quantize import main as write_qdq_files
 from graphdsl import *
 
 
@@ -39,6 +40,20 @@ def test_startup_has_a_row_for_each_measure(options, capsys):
 )
 def test_agreement(output, agrees):
     assert compare.agrees(np.array(output), np.array([10, 0])) is agrees
+
+
+@pytest.mark.parametrize(("precision", "within", "beyond"), [("bfloat16", 0.7, 1.2), ("int8", 1.3, 2)])
+def test_agreement_in_lower_precision(precision, within, beyond):
+    assert compare.agrees(np.array([10, within]), np.array([10, 0]), precision)
+    assert not compare.agrees(np.array([10, beyond]), np.array([10, 0]), precision)
+
+
+def test_8_bit_files_are_written_and_compared(options, capsys):
+    write_qdq_files(options[:3])
+    compare.main([*options, "--seconds", "0.01", "--precision", "int8", "--engines", "graphdsl", "litert"])
+    output = capsys.readouterr().out
+    assert "LiteRT" not in output
+    assert float(output.splitlines()[-2].split(" | ")[1]) > 0
 
 
 @pytest.mark.parametrize(
