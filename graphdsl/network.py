@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -16,19 +14,6 @@ from graphdsl.nodes import Array, Graph, GraphError, Input, Shape, TensorInfo, s
 
 _Signature: TypeAlias = tuple[tuple[Shape, Any], ...]
 _KEPT_PLANS = 8
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Preparing a graph makes many objects and no cycles: scanning them took a third of the time of a deep one."""
-    if not gc.isenabled():  # the caller's choice, or another thread's pause, which that thread will end
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 class Network:

@@ -15,7 +15,8 @@ from graphdsl.mutators import DEFAULT_MUTATORS, Mutator, resolve_mutators
 from graphdsl.nodes import Constant, Graph, GraphError, Input, Node, Output, Shape, Tensor, specialise
 
 from .layers.base import Layer, LayerLike, as_layer
-from .network import Network, collector_paused
+from .collector import collector_paused
+from .network import Network
 from .weights import Weights, WeightSource
 
 
@@ -104,6 +105,7 @@ class Stream:
             self._shared.unnamed[kind] += 1
             name = layer.default_name(self._shared.unnamed[kind])
         try:
+            layer.check_types()
             layer.apply(self, name)
         except GraphError as error:
             if not getattr(error, "names_layer", False):

@@ -48,8 +48,11 @@ class _Stage:
         return graph.add(replace(fused, core=core) if fused is self.node else core, x, *parameters, *operands)
 
 
-def run_in_bands(cache_bytes: int, by_rows: Callable[[Node, Sequence[Tensor]], bool]) -> Mutator:
-    """The mutator that cuts each chain of windows with intermediates beyond `cache_bytes` into bands that fit.
+def run_in_bands(cache_bytes: int, band_bytes: int, by_rows: Callable[[Node, Sequence[Tensor]], bool]) -> Mutator:
+    """The mutator that cuts each chain of windows with intermediates beyond `cache_bytes` into bands.
+
+    Which chains are cut decides layouts, and so the order of later sums. `band_bytes`, about what a band reads and
+    writes in one layer, changes no bit of the result.
 
     `by_rows(node, inputs)` says whether a node gives the same bits, as fast, on a part of its rows.
     The planner makes views of the slices and concatenations, and reuses one band's memory for the next.
@@ -60,7 +63,7 @@ def run_in_bands(cache_bytes: int, by_rows: Callable[[Node, Sequence[Tensor]], b
         for chain in chains:
             # An earlier chain may have replaced what this one reads.
             chain = [replace(stage, inputs=graph.inputs(stage.node)) for stage in chain]
-            last, bands = chain[-1], _bands(chain, cache_bytes)
+            last, bands = chain[-1], _bands(chain, max(cache_bytes, band_bytes))
             images = [
                 _join(graph, last, 2, [_add_band(graph, chain, image, rows) for rows in bands])
                 for image in range(last.output.shape[0])
@@ -84,7 +87,7 @@ def _chains(
         if max(_bytes(x), _bytes(output)) <= 2 * cache_bytes or not by_rows(node, inputs):
             continue
         window = core.window(x.shape, inputs[1].shape) if isinstance(core, Convolution) else core.window(x.shape)
-        if window.dilation[0] > 1 or max(window.pads[::2]) >= window.kernel[0] or window.output[0] < 2:
+        if window.dilation[0] > 1 or max(window.pads[::2]) >= window.kernel[0] or window.output[0] < 4:
             continue
         stage = _Stage(node, inputs, output, window)
         ending_in[output] = [stage]
@@ -98,7 +101,7 @@ def _bands(chain: Sequence[_Stage], cache_bytes: int) -> list[range]:
     """The last stage's rows, cut so that each stage's input and output fit the cache together."""
     images, _, height, _ = chain[-1].output.shape
     largest = max(_bytes(stage.inputs[0]) + _bytes(stage.output) for stage in chain)
-    count = min(height // 2, math.ceil(largest / images / cache_bytes))
+    count = min(height // 2, max(2, math.ceil(largest / images / cache_bytes)))
     # Depthwise kernels work on pairs of rows.
     starts = [2 * (height // 2 * band // count) for band in range(count)]
     return [range(*ends) for ends in pairwise([*starts, height])]

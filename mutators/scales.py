@@ -9,6 +9,8 @@ from graphdsl.nodes import Apply, Array, Constant, Convolution, Elementwise, Gra
 from .linear import LARGEST_CANCELLATION, Linear, channel_axis, scale_filters, with_parameters
 from .rewrite import Match, joined_name, require, require_constants, require_float32, rule
 
+_LARGEST_INPUT_SHIFT = 4  # nothing tells how widely the shifted data spreads; normalised images need about 2
+
 
 @rule(Linear, Elementwise, any_input=True)
 def fold_scale_after(graph: Graph, linear: Match[Linear], scaling: Match[Elementwise]) -> Tensor | None:
@@ -36,8 +38,8 @@ def fold_scale_before(graph: Graph, scaling: Match[Elementwise], linear: Match[L
         require(not (padded and line.value[1].any()), "the shift would reach the convolution's zero padding")
     require(weights.info.size, "the weights are empty")
     shift = derive(_shift_of_outputs, weights, line, groups)
-    largest = max(np.abs(line.value[1]).max(), np.abs(shift.value).max())
-    require(largest < LARGEST_CANCELLATION, "the shift is so large that the sums would lose precision")
+    modest = np.abs(line.value[1]).max() <= _LARGEST_INPUT_SHIFT and np.abs(shift.value).max() < LARGEST_CANCELLATION
+    require(modest, "the shift is so large that the sums would lose precision")
     folded = derive(_scale_inputs, weights, line, groups), derive(_bias_before, shift, *bias)
     return with_parameters(graph, linear, joined_name(scaling, linear), x, *folded)
 

@@ -43,7 +43,10 @@ class QuantizationInfo:
     axis: int | None = None
 
     def __post_init__(self) -> None:
-        scale, zero_point = np.asarray(self.scale), np.asarray(self.zero_point)
+        try:
+            scale, zero_point = np.asarray(self.scale), np.asarray(self.zero_point)
+        except ValueError:
+            raise GraphError(f"expected numbers or flat lists, got {self.scale!r} and {self.zero_point!r}") from None
         if scale.dtype.kind not in "fiu" or not np.all((scale >= SMALLEST_SCALE) & (scale <= 1 / SMALLEST_SCALE)):
             raise GraphError(f"a quantisation scale must be positive and within float32's range, got {self.scale!r}")
         if zero_point.dtype.kind not in "iu":

@@ -88,6 +88,8 @@ MISTAKES = [
     (BatchNormalizationLayer(-1), "epsilon must be finite and not negative, got -1"),
     (ActivationLayer("rellu"), "got 'rellu'"),
     (ActivationLayer("relu", a=6), "takes no parameter a"),
+    (PoolingLayer("max", 2, ceil_mode="False"), "ceil_mode must be a bool, got 'False'"),
+    (ConvolutionLayer(4, 1, quantization=np.ones(4)), "quantization must be a QuantizationInfo, got array"),
     (PoolingLayer("max", 2, padding=2), "pads must be smaller than the window"),
     (EltwiseLayer(same, np.ones(5), "add"), "shapes (1, 6, 8, 8) and (5,) do not broadcast"),
     (EltwiseLayer(same, "one", "add"), "must be an array of numbers"),

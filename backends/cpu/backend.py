@@ -16,7 +16,7 @@ from ..planner import plan
 from .device import Device, narrow_tiles
 from .executable import CpuExecutable
 from .kernel_function import functions
-from .memory import CACHE_LINE
+from .memory import CACHE_LINE, Slabs
 
 _BAND_BYTES_PER_THREAD = 600 << 10
 
@@ -39,9 +39,10 @@ class CpuBackend(Backend):
 
     def compile(self, graph: Graph) -> CpuExecutable:
         graph = graph.copy()
+        self.device.weights = Slabs()  # or the weights of a short-lived plan would pin ever larger slabs
         for fuse in fuse_prologues, fuse_quantized_epilogues:
             fuse(lambda node, inputs: bool(self._function(node, inputs)))(graph)
-        run_in_bands(self.device.threads * _BAND_BYTES_PER_THREAD, self._by_rows)(graph)
+        run_in_bands(2 * _BAND_BYTES_PER_THREAD, self.device.threads * _BAND_BYTES_PER_THREAD, self._by_rows)(graph)
         return CpuExecutable(plan(graph, functions, self.device, CACHE_LINE), self.device)
 
     def _by_rows(self, node: Node, inputs: Sequence[Tensor]) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphdsl.cython_kernels import arguments
 from graphdsl.cython_kernels.runner import LANE_OVERHEAD, Runner
-from graphdsl.nodes import Array
+from graphdsl.nodes import Array, GraphError
 
 from ..function import HostFunction, require
 from ..planner import Plan, Step
@@ -44,7 +44,10 @@ class CpuExecutable:
                 self.segments += [partial(_run_on_host, step, linker) for step, _ in group]
 
     def __call__(self, inputs: Sequence[Array], finish_times: Array | None = None) -> Sequence[Array]:
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+        try:
+            outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+        except MemoryError as error:
+            raise GraphError(f"there is no memory for the outputs: {error}") from None
         try:
             memory = self._idle_memory.pop()
         except IndexError:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from types import NoneType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 
-from graphdsl.nodes import GraphError, Node
+from graphdsl.nodes import GraphError, Node, QuantizationInfo
 from graphdsl.weights import snapshot
 
 if TYPE_CHECKING:
@@ -41,9 +43,21 @@ class Layer:
         words = re.findall("[A-Z]+[^A-Z]*", type(self).__name__.removesuffix("Layer"))
         return f"{'_'.join(words).lower()}#{ordinal}"
 
+    def check_types(self) -> None:
+        """Refuse a flag or a quantisation of the wrong type, which would otherwise only be tested for truth."""
+        for key, kinds in _checked_fields(type(self)):
+            if not isinstance(value := getattr(self, key), kinds):
+                raise GraphError(f"{key} must be a {kinds[0].__name__}, got {value!r:.80}")
+
     def apply(self, stream: Stream, name: str) -> None:
         """Add this layer's nodes to `stream` under `name`."""
         raise NotImplementedError
+
+
+@cache
+def _checked_fields(layer: type[Layer]) -> list[tuple[str, tuple[type, ...]]]:
+    kinds = {"bool": (bool, np.bool_), "QuantizationInfo | None": (QuantizationInfo, NoneType)}
+    return [(f.name, kinds[f.type]) for f in fields(layer) if isinstance(f.type, str) and f.type in kinds]
 
 
 def _frozen(value: Any) -> Any:

@@ -131,3 +131,14 @@ def test_usable_cores(tmp_path, monkeypatch, visible, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert usable_cores(tmp_path) == expected
+
+
+def test_a_child_forked_while_a_graph_is_prepared_collects_garbage():
+    assert in_a_new_process("""
+        import gc
+        def fork(graph):
+            if not os.fork():
+                os._exit(gc.isenabled())
+            print(os.waitstatus_to_exitcode(os.wait()[1]))
+        (Stream() << InputLayer((1,))).finalize(mutators=[fork])
+    """) == ["1"]

@@ -18,7 +18,9 @@ def straight_loops(instructions):
 
 
 def main():
-    (function,) = (text for text in sys.stdin.read().split("\n\n") if "multiply_float_tiles>:" in text.partition("\n")[0])
+    (function,) = (
+        text for text in sys.stdin.read().split("\n\n") if "multiply_float_tiles>:" in text.partition("\n")[0]
+    )
     instructions = [match.groups() for match in map(INSTRUCTION.match, function.splitlines()) if match]
     loops = [body for body in straight_loops(instructions) if any(name == "prfm" for _, name, _ in body)]
     assert loops, "no inner loop was found"
