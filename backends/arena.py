@@ -1,44 +1,49 @@
 """Lays buffers out in one block of memory, from their lifetimes."""
 
-from bisect import bisect, insort
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from .views import Buffer, Storage
+
+
+@dataclass
+class _Slot:
+    """Memory that buffers take turns in."""
+
+    size: int = 0
+    tenants: list[Buffer] = field(default_factory=list)
 
 
 def lay_out(uses: Sequence[Sequence[Buffer]], alignment: int) -> int:
     """Give a position to each arena buffer among those that each step uses, and return the arena's size.
 
-    The lowest gap that fits is taken, which keeps the memory in use small and warm in the cache.
+    A buffer lies in the middle of its slot. Threads take a tensor's rows in order, so the lower and the upper half
+    of a slot then stay in the same cores' caches from one tenant to the next.
     """
     last_use = {buffer: time for time, buffers in enumerate(uses) for buffer in buffers}
-    gaps = [(0, 2**62)]
-    live: dict[Buffer, int] = {}
-    size = 0
+    slots: list[_Slot] = []
+    free: list[_Slot] = []
+    taken: dict[Buffer, _Slot] = {}
     for time, buffers in enumerate(uses):
         in_arena = [buffer for buffer in dict.fromkeys(buffers) if buffer.storage is Storage.ARENA]
         for buffer in in_arena:
-            if buffer not in live:
-                live[buffer] = max(1, -(-buffer.nbytes // alignment)) * alignment
-                buffer.position = _take(gaps, live[buffer])
-                size = max(size, buffer.position + live[buffer])
-        for buffer in in_arena:
-            if last_use[buffer] == time:
-                _release(gaps, buffer.position, buffer.position + live.pop(buffer))
-    return size
-
-
-def _take(gaps: list[tuple[int, int]], length: int) -> int:
-    index = next(index for index, (start, end) in enumerate(gaps) if end - start >= length)
-    start, end = gaps[index]
-    gaps[index : index + 1] = [(start + length, end)] if start + length < end else []
+            if buffer not in taken:
+                if not free:
+                    slots.append(_Slot())
+                    free.append(slots[-1])
+                slot = taken[buffer] = free.pop(_best_fit(free, buffer.nbytes))
+                slot.size = max(slot.size, buffer.nbytes)
+                slot.tenants.append(buffer)
+        free += [taken.pop(buffer) for buffer in in_arena if last_use[buffer] == time]
+    start = 0
+    for slot in slots:
+        for buffer in slot.tenants:
+            buffer.position = start + (slot.size - buffer.nbytes) // 2 // alignment * alignment
+        start += max(1, -(-slot.size // alignment)) * alignment
     return start
 
 
-def _release(gaps: list[tuple[int, int]], start: int, end: int) -> None:
-    index = bisect(gaps, (start, end))
-    if index < len(gaps) and gaps[index][0] == end:
-        end = gaps.pop(index)[1]
-    if index and gaps[index - 1][1] == start:
-        start = gaps.pop(index - 1)[0]
-    insort(gaps, (start, end))
+def _best_fit(free: Sequence[_Slot], nbytes: int) -> int:
+    """Of the slots freed last, which are warm, the one that has to grow least, and then the smallest."""
+    recent = range(len(free))[:-9:-1]
+    return min(recent, key=lambda index: (max(0, nbytes - free[index].size), free[index].size))

@@ -72,6 +72,8 @@ cpdef enum Operation:
 cdef struct Instruction:
     Operation operation
     Size arguments[3]
+    float low  # the bounds of CLAMP, which ADD and MULTIPLY_ADD apply as well
+    float high
 
 # Values are numbered: the main operand, the other operands, the literals, then the instructions' results.
 cdef struct Program:

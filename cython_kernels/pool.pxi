@@ -8,6 +8,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 cdef extern from "threading.h" nogil:
     int64_t atomic_read(int64_t* word)
     void atomic_write(int64_t* word, int64_t value)
+    void atomic_publish(int64_t* word, int64_t value)  # a write that later reads need not wait for
     int64_t atomic_add(int64_t* word, int64_t amount)
     bint atomic_replace(int64_t* word, int64_t expected, int64_t value)
     void relax()
@@ -62,14 +63,12 @@ cdef int64_t worker_count = 0
 cdef int64_t busy_threads = 0
 
 
-cdef inline void wait_until(int64_t* word, int64_t least) noexcept nogil:
-    cdef int spins = 0
-    while atomic_read(word) < least:
-        if spins < SPINS_BEFORE_YIELDING:
-            spins += 1
-            relax()
-        else:
-            sched_yield()  # the thread that we wait for may need this core
+cdef inline void be_patient(int* spins) noexcept nogil:
+    if spins[0] < SPINS_BEFORE_YIELDING:
+        spins[0] += 1
+        relax()
+    else:
+        sched_yield()  # the thread that we wait for may need this core
 
 
 cdef double seconds() noexcept nogil:
@@ -140,7 +139,7 @@ cdef int hire(Worker** crew, int wanted, int cores) noexcept nogil:
 
 cdef void work_together(Worker** crew, int hired, Work work, void* job) noexcept nogil:
     """Run `work` as lane 0 and offer it to the crew, then let them go. It must finish even if none turns up."""
-    cdef int index
+    cdef int index, spins = 0
     for index in range(hired):
         crew[index].work, crew[index].job, crew[index].lane = work, job, index + 1
         atomic_write(&crew[index].state, OFFERED)
@@ -151,7 +150,8 @@ cdef void work_together(Worker** crew, int hired, Work work, void* job) noexcept
     work(job, 0)
     for index in range(hired):
         if not atomic_replace(&crew[index].state, OFFERED, FREE):
-            wait_until(&crew[index].state, DONE)
+            while atomic_read(&crew[index].state) != DONE:
+                be_patient(&spins)
             atomic_write(&crew[index].state, FREE)
     atomic_add(&busy_threads, -1 - hired)
 

@@ -9,10 +9,10 @@ include "pool.pxi"
 
 cdef enum:
     MOST_TASKS = 0xffff
-    CURSOR_BYTES = 128
+    PROGRESS_BYTES = 128
 
 # The part of each lane's memory that is not the kernels' scratch.
-LANE_OVERHEAD = CURSOR_BYTES + PROGRAM_VALUES * BLOCK_FLOATS * sizeof(float)
+LANE_OVERHEAD = PROGRESS_BYTES + PROGRAM_VALUES * BLOCK_FLOATS * sizeof(float)
 
 # A kernel's range of units, cut into tasks. Each lane starts with an equal share of them.
 cdef struct Launch:
@@ -20,6 +20,11 @@ cdef struct Launch:
     const void* arguments
     Size units
     Size tasks
+
+# All that a lane tells the others, in one cache line: passing a line between cores can take 200 ns.
+cdef struct Progress:
+    int64_t cursor  # (launch + 1, front, back) of its share, so that a launch's first claim can also reset it
+    int64_t finished  # tasks in this run, of any share
 
 cdef struct Job:
     const Launch* launches
@@ -29,70 +34,92 @@ cdef struct Job:
     Size lane_bytes
     int lanes
     double* finish_times
-    char apart[128]
-    int64_t finished_tasks
-    char also_apart[128]
 
 
-cdef inline int64_t* cursor_of(Job* job, int lane) noexcept nogil:
-    return <int64_t*>(job.lane_memory + lane * job.lane_bytes)
+cdef inline Progress* progress_of(const Job* job, int lane) noexcept nogil:
+    return <Progress*>(job.lane_memory + lane * job.lane_bytes)
 
 
-cdef Size claim(Job* job, Size index, int lane, bint from_front) noexcept nogil:
-    """A task of launch `index` from this lane's share, or -1.
+cdef inline bint is_shared(const Job* job, Size index) noexcept nogil:
+    return job.lanes > 1 and index < job.launch_count and job.launches[index].tasks > 1
 
-    A cursor holds (launch + 1, front, back) in one word, so the first claim of a launch can also reset it.
-    """
-    cdef int64_t* cursor = cursor_of(job, lane)
-    cdef Size tasks = job.launches[index].tasks
+
+cdef Size claim(const Job* job, Size index, int lane, bint from_front) noexcept nogil:
+    """A task of launch `index` from this lane's share, or -1."""
+    cdef int64_t* cursor = &progress_of(job, lane).cursor
     cdef int64_t seen, front, back
-    while True:
-        seen = atomic_read(cursor)
+    cdef Size tasks
+    while is_shared(job, index):
+        seen, tasks = atomic_read(cursor), job.launches[index].tasks
         if seen >> 32 <= index:
-            front, back = tasks * lane // job.lanes, tasks * (lane + 1) // job.lanes
+            front, back = ceil_div(tasks * lane, job.lanes), ceil_div(tasks * (lane + 1), job.lanes)
         else:
             front, back = seen >> 16 & MOST_TASKS, seen & MOST_TASKS
         if seen >> 32 > index + 1 or front == back:
-            return -1
+            break
         if atomic_replace(cursor, seen, (index + 1) << 32 | (front + from_front) << 16 | (back - (not from_front))):
             return front if from_front else back - 1
+    return -1
 
 
-cdef void share_launch(Job* job, Size index, int lane, Context* context) noexcept nogil:
-    """Work through this lane's share from the front, and then through the others' from the back."""
+cdef inline Size ceil_div(Size a, Size b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef Size work_through(const Job* job, Size index, int lane, bint from_front, Size task, Context* context) noexcept nogil:
+    """Run `task` and whatever more can be claimed of the lane's share, and return how many tasks that was."""
     cdef const Launch* launch = job.launches + index
-    cdef Size task, done, begin, end
-    cdef int turn
-    for turn in range(job.lanes):
-        done = 0
-        while (task := claim(job, index, (lane + turn) % job.lanes, turn == 0)) >= 0:
-            begin, end = launch.units * task // launch.tasks, launch.units * (task + 1) // launch.tasks
-            launch.kernel(launch.arguments, context, begin, end)
-            done += 1
-        if done:
-            atomic_add(&job.finished_tasks, done)
+    cdef Size done = 0
+    while task >= 0:
+        launch.kernel(
+            launch.arguments, context, launch.units * task // launch.tasks, launch.units * (task + 1) // launch.tasks
+        )
+        done += 1
+        task = claim(job, index, lane, from_front)
+    return done
+
+
+cdef inline int64_t finished_by_all(const Job* job) noexcept nogil:
+    cdef int64_t total = 0
+    cdef int lane
+    for lane in range(job.lanes):
+        total += atomic_read(&progress_of(job, lane).finished)
+    return total
 
 
 cdef void run_lane(void* argument, int lane) noexcept nogil:
-    """Lanes wait for tasks to finish, not for each other, so a late or absent worker holds nobody up."""
-    cdef Job* job = <Job*>argument
+    """Each lane works through its own share from the front, and then through the others' from the back.
+
+    Lanes wait for tasks to finish, not for each other, so a worker that is late or absent holds nobody up.
+    """
+    cdef const Job* job = <const Job*>argument
+    cdef Progress* progress = progress_of(job, lane)
     cdef const Launch* launch
-    cdef int64_t goal = 0
-    cdef Size index
+    cdef int64_t finished = 0, goal = 0
+    cdef Size first = claim(job, 0, lane, True)
+    cdef Size index, stolen
+    cdef int turn, other, spins
     cdef Context context
     context.slots = job.slots
-    context.values = <float*>(<char*>cursor_of(job, lane) + CURSOR_BYTES)
+    context.values = <float*>(<char*>progress + PROGRESS_BYTES)
     context.scratch = <char*>(context.values + PROGRAM_VALUES * BLOCK_FLOATS)
     for index in range(job.launch_count):
-        launch = job.launches + index
-        context.staged = -1
-        goal += launch.tasks
-        if launch.tasks > 1 and job.lanes > 1:
-            share_launch(job, index, lane, &context)
+        launch, context.staged = job.launches + index, -1
+        if is_shared(job, index):
+            finished += work_through(job, index, lane, True, first, &context)
         elif lane == 0:
             launch.kernel(launch.arguments, &context, 0, launch.units)
-            atomic_add(&job.finished_tasks, launch.tasks)
-        wait_until(&job.finished_tasks, goal)
+            finished += launch.tasks
+        first = claim(job, index + 1, lane, True)  # now, while the line is ours to write anyway
+        atomic_publish(&progress.finished, finished)
+        for turn in range(1, job.lanes):
+            other = (lane + turn) % job.lanes
+            if stolen := work_through(job, index, other, False, claim(job, index, other, False), &context):
+                finished += stolen
+                atomic_publish(&progress.finished, finished)
+        goal, spins = goal + launch.tasks, 0
+        while finished_by_all(job) < goal:
+            be_patient(&spins)
         if job.finish_times and lane == 0:
             job.finish_times[index + 1] = seconds()
 
@@ -143,7 +170,7 @@ cdef class Runner:
         cdef Size slot
         cdef int lane
         job.launches, job.launch_count, job.lane_bytes = self.launches, self.launch_count, self.lane_bytes
-        job.finished_tasks, job.finish_times = 0, NULL
+        job.finish_times = NULL
         if finish_times is not None:
             job.finish_times = <double*>address_of(finish_times, (self.launch_count + 1) * sizeof(double))
             job.finish_times[0] = seconds()
@@ -158,7 +185,7 @@ cdef class Runner:
             with nogil:
                 job.lanes = 1 + hire(crew, self.threads - 1, self.cores)
                 for lane in range(job.lanes):
-                    cursor_of(&job, lane)[0] = 0
+                    progress_of(&job, lane)[0] = Progress(0, 0)
                 work_together(crew, job.lanes - 1, run_lane, &job)
         finally:
             PyMem_Free(job.slots)

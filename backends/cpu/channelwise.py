@@ -39,8 +39,8 @@ class ChannelwiseFunction(WindowFunction):
             "column_scales": 0,
         }
         cycles = self.pixels * -(-self.y[1] // self.device.lanes) * taps * 0.7 + self.epilogue_cycles
-        units, scratch = self.y[0] * -(-self.y[2] // rows), taps * rows * columns * POINTER_BYTES
-        return Launch("channelwise", fields | tables, units, cycles, scratch)
+        units, scratch = self.y[0] * self.y[2], taps * rows * columns * POINTER_BYTES
+        return Launch("channelwise", fields | tables, units, cycles, scratch, grain=rows)
 
 
 @functions.register(Pool)

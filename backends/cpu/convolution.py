@@ -99,7 +99,7 @@ class DirectFunction(GemmFunction):
         staged_offset = sums_offset + block * panels.width * 4
         run = int(min(_WEIGHT_BLOCK_BYTES // (4 * panels.width), self.longest_run))
         weights, *bias = self.weights_and_bias()
-        packed = linker.constant(derive(Panels.pack, panels, weights, reading.order))
+        packed = linker.constant(derive(Panels.pack, panels, weights, reading.by_tap))
         prologue, operands = always_writing(self.fused.prologue or Operand(0)), self.fused.split(inputs)[1]
         fields = staging | {
             "narrow": self.narrow_fields(),

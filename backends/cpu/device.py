@@ -1,5 +1,6 @@
 """The processor, as functions see it."""
 
+from collections.abc import Callable
 from importlib import import_module
 
 from graphdsl.cython_kernels.features import modules
@@ -10,7 +11,7 @@ from .narrow_tiles import NarrowTile
 
 # Splitting a launch costs some 1,500 cycles, and more as data then moves between caches.
 _SMALLEST_SHARED_CYCLES = 6_000
-_CYCLES_PER_TASK = 8_000
+_CYCLES_PER_TASK = 50_000
 _MOST_TASKS_PER_THREAD = 16
 
 
@@ -30,6 +31,8 @@ class Device:
         self.integer_tile = next(tile for tile in tiles if "int" in tile.factor_type)
         self.wide_integer_tile = tiles[-1]
         self.kernels: dict[str, int] = module.kernels
+        self.pack_panel: Callable[..., None] = module.pack_panel
+        self.transform_panel: Callable[..., None] = module.transform_panel
         self.lanes: int = module.lanes
         self.tile_heights: dict[int, int] = module.tile_heights
         self.patch: tuple[int, int] = module.patch
@@ -37,10 +40,12 @@ class Device:
         self.threads = threads or self.cores
         self.weights = Slabs()
 
-    def tasks(self, cycles: float) -> int:
+    def tasks(self, cycles: float, units: int = 1 << 30, grain: int = 1) -> int:
         """Into how many tasks to cut this much work: several for each thread, so that a fast one can take over."""
-        if self.threads == 1 or cycles < _SMALLEST_SHARED_CYCLES:
+        threads = min(self.threads, units, int(2 * cycles / _SMALLEST_SHARED_CYCLES))
+        if threads < 2:
             return 1
-        if cycles < _SMALLEST_SHARED_CYCLES * self.threads / 2:
-            return int(2 * cycles / _SMALLEST_SHARED_CYCLES)
-        return self.threads * max(1, min(_MOST_TASKS_PER_THREAD, int(cycles / _CYCLES_PER_TASK / self.threads)))
+        each = max(1, min(_MOST_TASKS_PER_THREAD, units // threads // grain, int(cycles / threads / _CYCLES_PER_TASK)))
+        while grain > 1 and 1 < each and units // threads < 8 * grain * each and units % (threads * each * grain):
+            each -= 1  # short tasks of odd sizes would leave many patches half empty
+        return threads * each

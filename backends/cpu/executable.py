@@ -77,7 +77,7 @@ def _prepare(step: Step, linker: Linker) -> Launch | None:
 
 def _pack(launch: Launch, device: Device) -> tuple[int, bytes, int, int]:
     struct = getattr(arguments, launch.struct or launch.kernel)(launch.fields)
-    return device.kernels[launch.kernel], struct, launch.units, device.tasks(launch.cycles)
+    return device.kernels[launch.kernel], struct, launch.units, device.tasks(launch.cycles, launch.units, launch.grain)
 
 
 def _run_on_host(step: Step, linker: Linker, buffers: Sequence[Array], finish_times: None) -> None:

@@ -38,6 +38,8 @@ class Launch:
     units: int
     cycles: float
     scratch_bytes: int = 0
+    grain: int = 1
+    """How many units the kernel does best in one go."""
     struct: str = ""
     """The kernel's argument struct, if it is not named after the kernel."""
 

@@ -11,7 +11,7 @@ from graphdsl.nodes import Array, Constant, Shape, Tensor, Window, derive
 
 from .device import Device
 from .kernel_function import Fields, Linker
-from .memory import round_up
+from .memory import address, round_up
 from .narrow_tiles import NarrowTile
 
 
@@ -82,23 +82,25 @@ class Panels:
                 panel = group[start : start + self.width]
                 yield self.tile.words(panel) if self.tile else panel
 
-    def pack(self, weights: Array, order: Sequence[int], transform: Array | None = None) -> Array:
-        """Panel after panel, with channel, row and column (1, 2 and 3) in `order` and the filters innermost.
+    def pack(self, weights: Array, by_tap: bool, transform: Array | None = None) -> Array:
+        """Panel after panel, each by tap and then by channel or the other way round, with the filters innermost.
 
-        `transform` is a matrix that maps the taps to other ones.
+        `transform` is a (points, 3) matrix that maps 3 x 3 taps to points x points.
         """
-        taps = weights.shape[2] * weights.shape[3] if transform is None else len(transform)
-        packed = self.device.weights.take(self.padded_filters * taps * self.words)
-        free = packed
+        device, given = self.device, weights.shape[2] * weights.shape[3]
+        taps = given if transform is None else len(transform) ** 2
+        packed = device.weights.take(self.padded_filters * taps * self.words)
+        target = address(packed)
         for panel in self.split(weights):
-            width = round_up(len(panel), self.device.lanes)
-            target, free = np.split(free, [width * taps * self.words])
-            source = panel.transpose(*order, 0)
-            shape = (*source.shape[:3], width)
-            rows = target.reshape(shape) if transform is None else np.empty(shape, np.float32)
-            rows[..., : len(panel)], rows[..., len(panel) :] = source, 0
-            if transform is not None:
-                np.matmul(transform, rows.reshape(transform.shape[1], -1), out=target.reshape(taps, -1))
+            source = np.require(panel, np.float32, "CA")
+            run = round_up(len(panel), device.lanes) * self.words
+            if transform is None:
+                device.pack_panel(target, address(source), len(panel), self.words, given, by_tap)
+            else:
+                plain = np.empty(given * run, np.float32)
+                device.pack_panel(address(plain), address(source), len(panel), self.words, given, by_tap)
+                device.transform_panel(target, address(plain), run, address(transform), len(transform))
+            target += 4 * taps * run
         return packed
 
     def fields(self, linker: Linker, packed: int, bias: Sequence[Tensor | Constant], taps: int, depth: int) -> Fields:

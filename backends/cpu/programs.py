@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,43 +35,69 @@ def cycles_per_vector(program: Program | None) -> float:
 def compile_program(
     linker: Linker, lanes: int, program: Program, space: Fields, operands: Sequence[Fields], main: Program = _MAIN
 ) -> Fields:
-    """The instructions that are left once the term `main` is known. `operands` are those from 1 on."""
-    needed = {program}
-    for term in reversed(program.terms):
-        if term in needed and term != main and isinstance(term, Apply):
-            needed.update(term.arguments)
-    terms = [term for term in program.terms if term in needed and term != main]
-    used = [term for term in terms if isinstance(term, Operand)]
-    literals = [term for term in terms if isinstance(term, Literal)]
-    numbers = {term: number for number, term in enumerate([main, *used, *literals])}
-    first_result = len(numbers)
-    instructions: list[bytes] = []
-
-    def emit(operation: str, *values: int) -> int:
-        fields = {"operation": arguments.Operation[operation.upper()], "arguments": (*values, 0, 0)[:3]}
-        instructions.append(arguments.instruction(fields))
-        return first_result + len(instructions) - 1
-
-    for term in terms:
-        if isinstance(term, Apply):
-            values = [numbers[argument] for argument in term.arguments]
-            if term.operation == "clamp" and not _bounds(term):
-                numbers[term] = emit("min", emit("max", *values[:2]), values[2])  # these keep a bound's NaN
-            else:
-                numbers[term] = emit(term.operation, *values)
-    if not instructions and program != main:
-        emit("copy", numbers[program])
-    with np.errstate(over="ignore"):
-        vectors = linker.table([[literal.value] * lanes for literal in literals])
+    """What is left to do once the term `main` is known. `operands` are those from 1 on."""
+    used, literals, instructions = _assemble(program, main)
     return {
         "space": space,
         "operand_count": len(used),
-        "operands": linker.structs([arguments.operand(operands[term.index - 1]) for term in used]),
+        "operands": linker.structs([arguments.operand(operands[index - 1]) for index in used]),
         "literal_count": len(literals),
-        "literals": vectors,
+        "literals": linker.table([[literal] * lanes for literal in literals]),
         "instruction_count": len(instructions),
         "instructions": linker.structs(instructions),
     }
+
+
+@lru_cache(256)
+def _assemble(program: Program, main: Program) -> tuple[list[int], list[np.float32], list[bytes]]:
+    """The operands that are read, the literals, and the instructions."""
+    steps = _steps(program, main)
+    leaves = [term for step in steps.values() for term in step.arguments if term != main and term not in steps]
+    used = [term for term in dict.fromkeys(leaves) if isinstance(term, Operand)]
+    literals = [term for term in dict.fromkeys(leaves) if isinstance(term, Literal)]
+    numbers = {term: number for number, term in enumerate([main, *used, *literals, *steps])}
+    instructions = [
+        arguments.instruction(
+            {
+                "operation": arguments.Operation[step.operation.upper()],
+                "arguments": [*map(numbers.get, step.arguments), 0, 0][:3],
+                "low": step.bounds[0],
+                "high": step.bounds[1],
+            }
+        )
+        for step in steps.values()
+    ]
+    with np.errstate(over="ignore"):
+        return [term.index for term in used], [np.float32(term.value) for term in literals], instructions
+
+
+class _Step(NamedTuple):
+    operation: str
+    arguments: Sequence[Program]
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+
+def _steps(program: Program, main: Program) -> dict[Program, _Step]:
+    """How each term that is needed gets computed, in order."""
+    steps: dict[Program, _Step] = {}
+
+    def add(term: Program) -> None:
+        if term in steps or term == main or not isinstance(term, Apply):
+            return
+        step, bounds = _Step(term.operation, term.arguments), _bounds(term)
+        match term:
+            case Apply("clamp", (Apply("add" | "multiply_add") as inner, _, _)) if bounds and inner != main:
+                step = _Step(inner.operation, inner.arguments, bounds)
+            case Apply("clamp", (x, _, _)) if bounds:
+                step = _Step("clamp", [x], bounds)
+            case Apply("clamp", (x, low, high)):  # max and min keep a bound's NaN
+                step = _Step("min", [apply("max", x, low), high])
+        for argument in step.arguments:
+            add(argument)
+        steps[term] = step
+
+    add(program)
+    return steps if steps or program == main else {always_writing(_MAIN): _Step("copy", [program])}
 
 
 def always_writing(program: Program) -> Program:

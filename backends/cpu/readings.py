@@ -17,7 +17,7 @@ from .kernel_function import Fields
 class Reading:
     """Through a pointer for each tap of each pixel, straight from the tensor.
 
-    The tile takes `taps` runs of `depth` words, over weights whose channel, row and column axes are in `order`.
+    The tile takes `taps` runs of `depth` words, over weights that are packed `by_tap`, or else by channel.
     """
 
     window: Window
@@ -36,8 +36,8 @@ class Reading:
         return self.words
 
     @property
-    def order(self) -> tuple[int, int, int]:
-        return 2, 3, 1
+    def by_tap(self) -> bool:
+        return True
 
     def pointers(self, block: int) -> int:
         return block * self.taps
@@ -82,8 +82,8 @@ class PaddedRows(Reading):
         return self.words // self.planes * self._columns_in_a_tap
 
     @property
-    def order(self) -> tuple[int, int, int]:
-        return (1, 2, 3) if self.planes > 1 else super().order
+    def by_tap(self) -> bool:
+        return self.planes == 1
 
     def pointers(self, block: int) -> int:
         return block

@@ -22,6 +22,10 @@ _POINTS = {2: (1,), 4: (2 / 3, 3 / 2), 6: (1 / 2, 1, 2)}
 _WEIGHT_BYTES_PER_CYCLE = 5
 _TRANSFORM_CYCLES_PER_POINT = 3.5
 _BLOCK_BYTES = 640 << 10
+_WEIGHT_SHARE = 4
+_FEWEST = 4.5
+_BY_PANELS = 4
+_SIX = 1.15
 
 
 @functions.register(Convolution)
@@ -52,7 +56,7 @@ class WinogradFunction(GemmFunction):
     def _cycles(self, m: int) -> float:
         points, tiles = (m + 2) ** 2, self._tiles(m)
         vectors = (self.x[1] + self.panels.padded_filters) / self.device.lanes
-        return self._gemm_cycles(tiles, points) + tiles * points * vectors * _TRANSFORM_CYCLES_PER_POINT
+        return (self._gemm_cycles(tiles, points) + tiles * points * vectors * _TRANSFORM_CYCLES_PER_POINT) * (_SIX if m == 6 else 1)
 
     def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:
         panels, lanes, m = self.panels, self.device.lanes, self.m
@@ -80,11 +84,13 @@ class WinogradFunction(GemmFunction):
         return Launch("winograd", fields, blocks * panels.count, self._cycles(m), scratch)
 
     def _blocks(self, tiles: int, tile_bytes: int) -> int:
-        """Each block reads all the weights again, so a block is as large as the cache allows."""
+        """Each block reads all the weights again, so the more there are of them, the larger a block is."""
         panels, threads = self.panels, self.device.threads
-        blocks = -(-tiles // max(_BLOCK_BYTES // tile_bytes, 3 * panels.tile_height))
-        by_panels = panels.padded_filters > 4 * tiles and panels.count >= threads
-        return 1 if blocks == 1 and by_panels else min(tiles, round_up(blocks, threads))
+        weight_bytes = 4 * (self.m + 2) ** 2 * panels.channels * panels.padded_filters
+        largest = max(max(_BLOCK_BYTES, weight_bytes // _WEIGHT_SHARE) // tile_bytes, _FEWEST * panels.tile_height)
+        blocks = int(-(-tiles // largest))
+        by_panels = panels.padded_filters > _BY_PANELS * tiles and panels.count >= threads
+        return 1 if by_panels and blocks <= threads else min(tiles, round_up(blocks, threads))
 
 
 @cache
@@ -116,4 +122,4 @@ def _pack(panels: Panels, weights: Array, m: int) -> Array:
     """Each filter's values at the points, ordered as the kernel takes them: by column, then by row."""
     finite = [0, *(sign * point for point in _POINTS[m] for sign in (1, -1))]
     values = np.vstack([np.vander(finite, 3, increasing=True), [0, 0, 1]])
-    return panels.pack(weights, (3, 2, 1), np.kron(values, values).astype(np.float32))
+    return panels.pack(weights, True, values.astype(np.float32))

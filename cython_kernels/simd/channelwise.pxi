@@ -1,5 +1,5 @@
 # Depthwise convolution and pooling: windows that keep channels apart.
-# A unit is a strip of output rows, taken one patch of pixels at a time.
+# A unit is an output row. Rows are taken one patch of pixels at a time.
 
 cdef extern from *:
     """
@@ -201,17 +201,15 @@ cdef void channelwise(const Channelwise* self, Context* context, Size begin, Siz
     cdef const Window* window = &self.window
     cdef Size height = window.output[0]
     cdef Size width = window.output[1]
-    cdef Size strips = ceil_div(height, PATCH_HEIGHT)
-    cdef Size unit, across, y
+    cdef Size across, y
     cdef Patch patch
-    for unit in range(begin, end):
-        patch.image = image_in(window, context, unit // strips)
-        patch.y = unit % strips * PATCH_HEIGHT
-        patch.rows = min(<Size>PATCH_HEIGHT, height - patch.y)
+    while begin < end:
+        patch.image, patch.y = image_in(window, context, begin // height), begin % height
+        patch.rows = min(<Size>PATCH_HEIGHT, height - patch.y, end - begin)
         for across in range(ceil_div(width, PATCH_WIDTH)):
             patch.x = across * PATCH_WIDTH
             patch.columns = min(<Size>PATCH_WIDTH, width - patch.x)
-            patch.pixel = (unit // strips * height + patch.y) * width + patch.x
+            patch.pixel = begin * width + patch.x
             if has_codes(&window.source) and self.fold == Fold.WEIGHTED_SUM:
                 fold_windows(self, context, &patch, Fold.WEIGHTED_SUM, True)
             elif has_codes(&window.source):
@@ -224,3 +222,4 @@ cdef void channelwise(const Channelwise* self, Context* context, Size begin, Siz
                 fold_windows(self, context, &patch, Fold.SUM, False)
             for y in range(patch.rows):
                 run_rest(&self.epilogue, context, patch.pixel + y * width, patch.columns, 0, window.channels)
+        begin += patch.rows

@@ -31,6 +31,14 @@ cdef inline vec expm1_of_negative(vec x) noexcept nogil:
     return fma(power, parts.rest * parts.ratio, power - splat(1))
 
 
+cdef inline vec over_one_plus_exp_of_minus(vec numerator, vec x) noexcept nogil:
+    """Sigmoid and SiLU follow every layer of some networks, so they take a shorter way than through `exp`."""
+    cdef vec exponent = within_exponents(x * splat(-1.44269504))
+    cdef vec rest = fraction(exponent)
+    cdef vec power = fma(rest, horner4(rest, 0.693044829, 0.241280328, 0.052242212, splat(0.0134268475)), splat(1))  # 3e-6
+    return numerator / (splat(1) + times_power_of_two(power, exponent))
+
+
 cdef inline vec with_sign_of(vec x, vec magnitude) noexcept nogil:
     return if_less(x, zero(), -magnitude, magnitude)
 

@@ -17,6 +17,7 @@ include "copy.pxi"
 include "reduce.pxi"
 include "rowwise.pxi"
 include "resample.pxi"
+include "packing.pxi"
 
 lanes = LANES
 tile_heights = {vectors: tile_height(vectors) for vectors in range(1, TILE_VECTORS + 1)}

@@ -15,11 +15,13 @@ cdef struct Sweep:
     Block c
     Size rows
     Size columns
+    float low
+    float high
 
 
-cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil:
+cdef inline vec operate(Operation operation, vec a, vec b, vec c, vec low, vec high) noexcept nogil:
     if operation == Operation.ADD:
-        return a + b
+        return clamp(a + b, low, high)
     if operation == Operation.SUB:
         return a - b
     if operation == Operation.MUL:
@@ -33,9 +35,9 @@ cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil
     if operation == Operation.ABS:
         return absolute(a)
     if operation == Operation.CLAMP:
-        return clamp(a, b, c)
+        return clamp(a, low, high)
     if operation == Operation.MULTIPLY_ADD:
-        return fma(a, b, c)
+        return clamp(fma(a, b, c), low, high)
     if operation == Operation.SQRT:
         return square_root(a)
     if operation == Operation.EXP:
@@ -45,7 +47,7 @@ cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil
     if operation == Operation.TANH:
         return tanh(a)
     if operation == Operation.SIGMOID:
-        return splat(1) / (splat(1) + exp(-a))
+        return over_one_plus_exp_of_minus(splat(1), a)
     if operation == Operation.SOFTPLUS:
         return softplus(a)
     if operation == Operation.LEAKY_RELU:
@@ -53,7 +55,7 @@ cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil
     if operation == Operation.ELU:
         return if_less(zero(), a, a, b * expm1_of_negative(a))
     if operation == Operation.SILU:
-        return a / (splat(1) + exp(-a))
+        return over_one_plus_exp_of_minus(a, a)
     if operation == Operation.HARD_SWISH:
         return a * clamp((a + splat(3)) * splat(1.0 / 6), zero(), splat(1))
     if operation == Operation.GELU:
@@ -64,25 +66,21 @@ cdef inline vec operate(Operation operation, vec a, vec b, vec c) noexcept nogil
 cdef inline void sweep(Operation operation, const Sweep* over) noexcept nogil:
     cdef Block target = over.target, a = over.a, b = over.b, c = over.c
     cdef Size rows = over.rows, columns = over.columns
+    cdef vec low = splat(over.low), high = splat(over.high)
+    cdef vec first, second, third
     cdef Size _row, x, left
-    cdef vec value
     for _row in range(rows):
         x = 0
         while x + LANES <= columns:
-            value = operate(
-                operation, load(a.data + x * a.column), load(b.data + x * b.column), load(c.data + x * c.column)
-            )
-            store(target.data + x, value)
+            first, second, third = load(a.data + x * a.column), load(b.data + x * b.column), load(c.data + x * c.column)
+            store(target.data + x, operate(operation, first, second, third, low, high))
             x += LANES
         left = columns - x
         if left:
-            value = operate(
-                operation,
-                load_first(a.data + x * a.column, left, zero()),
-                load_first(b.data + x * b.column, left, zero()),
-                load_first(c.data + x * c.column, left, zero()),
-            )
-            store_first(target.data + x, value, left)
+            first = load_first(a.data + x * a.column, left, zero())
+            second = load_first(b.data + x * b.column, left, zero())
+            third = load_first(c.data + x * c.column, left, zero())
+            store_first(target.data + x, operate(operation, first, second, third, low, high), left)
         target.data += target.row
         a.data += a.row
         b.data += b.row
@@ -199,6 +197,7 @@ cdef inline void run_block(
     cdef Sweep over
     cdef Size count = 1
     cdef Size i
+    over.rows, over.columns = region.rows, region.columns
     values[0] = floats_of(source, &program.space, region, context, spare)
     for i in range(program.operand_count):
         spare.data += BLOCK_FLOATS
@@ -211,7 +210,8 @@ cdef inline void run_block(
         spare.data += BLOCK_FLOATS
         values[count] = target if i == program.instruction_count - 1 and not has_codes(output) else spare
         at = &instructions[i].arguments[0]
-        over = Sweep(values[count], values[at[0]], values[at[1]], values[at[2]], region.rows, region.columns)
+        over.target, over.a, over.b, over.c = values[count], values[at[0]], values[at[1]], values[at[2]]
+        over.low, over.high = instructions[i].low, instructions[i].high
         execute(instructions[i].operation, &over)
         count += 1
     if has_codes(output):
@@ -244,9 +244,19 @@ cdef inline void run_rest(
     const Epilogue* epilogue, Context* context, Size pixel, Size pixels, Size channel, Size channels
 ) noexcept nogil:
     """Finish outputs that have just been stored."""
+    cdef const Program* rest = &epilogue.rest
+    cdef const Instruction* first = <const Instruction*>rest.instructions
     cdef const Operand* output = &epilogue.output
-    if epilogue.rest.instruction_count:
-        run_program(&epilogue.rest, context, Region(0, pixel, channel, pixels, channels), output, output)
+    cdef Sweep over
+    if rest.instruction_count == 1 and not rest.operand_count + rest.literal_count:
+        # An activation alone, as is usual, needs no values set up.
+        over.target = over.a = over.b = over.c = Block(pixel_in(output, context, pixel, channel), output.row, 1)
+        over.rows, over.columns, over.low, over.high = pixels, channels, first.low, first.high
+        if channels == output.row:
+            over.rows, over.columns = 1, pixels * channels
+        execute(first.operation, &over)
+    elif rest.instruction_count:
+        run_program(rest, context, Region(0, pixel, channel, pixels, channels), output, output)
 
 
 cdef void elementwise(const Elementwise* self, Context* context, Size begin, Size end) noexcept nogil:

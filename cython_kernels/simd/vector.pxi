@@ -34,7 +34,10 @@ cdef extern from "vector/vector.h" nogil:
     vec absolute(vec x)
     vec square_root(vec x)
     vec if_less(vec a, vec b, vec yes, vec no)
+    # x * 2 ** floor(exponent), and exponent - floor(exponent), for exponents that `within_exponents` leaves as they are.
     vec times_power_of_two(vec x, vec exponent)
+    vec fraction(vec exponent)
+    vec within_exponents(vec exponent)
     # The first and second half of a0, b0, a1, b1, ...
     vec zip_low(vec a, vec b)
     vec zip_high(vec a, vec b)

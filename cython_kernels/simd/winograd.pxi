@@ -90,6 +90,9 @@ cdef inline void transform_inputs(const Winograd* self, Context* context, Size f
                 for x in range(points):
                     line[x] = load(<const float*>patch[y * points + x] + channel)
                 transform_input_line(&transforms, line, half_done + y, points, m)
+            for y in range(points):
+                for x in range(2, points):
+                    prefetch(patch[y * points + x] + channel * sizeof(float) + m * window.pixel_bytes)  # the next tile
             target = row + channel
             for x in range(points):
                 transform_input_line(&transforms, half_done + x * points, done, 1, m)
@@ -147,7 +150,7 @@ cdef inline void transform_outputs(
         pixel = (corner.image * window.output[0] + corner.y) * width + corner.x
         rows, columns = min(m, window.output[0] - corner.y), min(m, width - corner.x)
         for vector in range(panel.padded_width // LANES):
-            source = products
+            source = products + vector * LANES
             for x in range(points):
                 for y in range(points):
                     line[y] = load(source)
@@ -160,6 +163,9 @@ cdef inline void transform_outputs(
             for y in range(rows):
                 transform_output_line(&transforms, half_done + y * points, done, 1, m)
                 for x in range(m):
+                    prefetch(output + (x + m) * output_row)  # the next tile
+                    if adds:
+                        prefetch(residual + (x + m) * residual_row)
                     if x < columns:
                         value = done[x] + bias
                         if adds:
@@ -167,7 +173,7 @@ cdef inline void transform_outputs(
                         store_first(output + x * output_row, clamp(value, low, high), left)
                 output += width * output_row
                 residual += width * residual_row
-            products += LANES
+        products += panel.padded_width
         for y in range(rows):
             run_rest(epilogue, context, pixel + y * width, columns, panel.channel, panel.width)
         advance(&corner, window, m)

@@ -9,6 +9,8 @@ INLINE vec at_most(vec x, vec high) { return _mm512_min_ps(high, x); }
 INLINE vec maximum(vec a, vec b) { return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b); }
 INLINE vec square_root(vec x) { return _mm512_sqrt_ps(x); }
 INLINE vec times_power_of_two(vec x, vec exponent) { return _mm512_scalef_ps(x, exponent); }
+INLINE vec fraction(vec x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
+INLINE vec within_exponents(vec x) { return x; }
 INLINE vec zip_low(vec a, vec b) {
     return _mm512_permutex2var_ps(a, (__m512i)(ivec){0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23}, b);
 }

@@ -75,9 +75,11 @@ INLINE vec zip_high(vec a, vec b) { return (vec){a[2], b[2], a[3], b[3]}; }
 #endif
 
 #if !defined(GRAPHDSL_AVX512)
+INLINE vec fraction(vec x) { return x - round_down(x); }
+INLINE vec within_exponents(vec x) { return at_most(at_least(x, splat(-150)), splat(129)); }
 /* In two halves, so that neither factor leaves the range of normal numbers. */
 INLINE vec times_power_of_two(vec x, vec exponent) {
-    ivec whole = __builtin_convertvector(exponent, ivec), half = whole >> 1;
+    ivec whole = __builtin_convertvector(round_down(exponent), ivec), half = whole >> 1;
     return x * (vec)(((half + 127) & 255) << 23) * (vec)(((whole - half + 127) & 255) << 23);
 }
 INLINE ivec load_bytes(const void *p, ptrdiff_t n) {
