@@ -18,7 +18,7 @@ from .executable import CpuExecutable
 from .kernel_function import functions
 from .memory import CACHE_LINE, Slabs
 
-_BAND_BYTES_PER_THREAD = 600 << 10
+_BAND_BYTES_PER_THREAD = 1500 << 10
 
 
 class CpuBackend(Backend):

@@ -20,10 +20,10 @@ from .readings import PaddedRows, Reading, ThroughPrologue
 from .window_function import POINTER_BYTES, WindowFunction, is_pixel_matrix
 
 # Sized for 1 MiB of L2 on a Zen 5 core, and small enough for half of that.
-_WEIGHT_BLOCK_BYTES = 64 << 10
+_WEIGHT_BLOCK_BYTES = 96 << 10
 _RESIDENT_WEIGHT_BYTES = 256 << 10
 _LARGEST_INPUT_BYTES = 400 << 10
-_SMALL_BLOCK_BYTES = 64 << 10
+_SMALL_BLOCK_BYTES = 128 << 10
 _MOST_STAGED_CHANNELS = 8
 
 
