@@ -28,7 +28,7 @@ cdef inline vec fold_start(Fold fold) noexcept nogil:
 
 cdef inline vec fold_in(Fold fold, vec total, vec value, const float* weight) noexcept nogil:
     if fold == Fold.WEIGHTED_SUM:
-        return fma(value, load(weight), total)
+        return fma_into(total, value, load(weight))
     if fold == Fold.SUM_OF_SQUARES:
         return fma(value, value, total)
     if fold == Fold.LARGEST:
@@ -49,55 +49,56 @@ cdef inline vec load_channels(const char* pixel, Size channel, Size count, bint 
     return load_first(<const float*>pixel + channel, count, zero())
 
 
-cdef inline void store_codes(
-    const Channelwise* self, const Context* context, const Patch* patch, vec* totals, Size channel, Size left
+# Where a patch goes. An output that does not exist goes to the nearest that does, which is stored after it.
+cdef struct Target:
+    char* pixels[PATCH]
+    float scales[PATCH]
+    Encoding encoding
+    bint clamps
+    vec low
+    vec high
+
+
+cdef inline void aim(
+    Target* target, const Channelwise* self, const Context* context, const Patch* patch, Fold fold
 ) noexcept nogil:
-    cdef Encoding encoding = self.epilogue.output.encoding
-    cdef char* output = <char*>pixel_in(&self.epilogue.output, context, patch.pixel, channel)
-    cdef Size stride = self.epilogue.output.row
-    cdef Size line = stride * self.window.output[1]
-    cdef vec shift = load(<const float*>self.epilogue.shifts + channel)
-    cdef vec multiplier = load(<const float*>self.epilogue.multipliers + channel)
-    cdef vec steps
+    cdef const Epilogue* epilogue = &self.epilogue
+    cdef char* first = <char*>pixel_in(&epilogue.output, context, patch.pixel, 0)
+    cdef Size stride = epilogue.output.row * epilogue.output.encoding.item_size
+    cdef Size row, column
     cdef int y, x
     for y in range(PATCH_HEIGHT):
         for x in range(PATCH_WIDTH):
-            if y < patch.rows and x < patch.columns:
-                steps = (totals[y * PATCH_WIDTH + x] + shift) * multiplier
-                store_steps(&encoding, output + y * line + x * stride, steps, left)
-
-
-cdef inline void store_floats(
-    const Channelwise* self, const Context* context, const Patch* patch, Fold fold, vec* totals, Size channel, Size left
-) noexcept nogil:
-    cdef float* output = pixel_in(&self.epilogue.output, context, patch.pixel, channel)
-    cdef Size stride = self.epilogue.output.row
-    cdef Size line = stride * self.window.output[1]
-    cdef const float* row_scales = <const float*>self.row_scales + patch.y
-    cdef const float* column_scales = <const float*>self.column_scales + patch.x
-    cdef int y, x
-    if self.epilogue.clamps:
-        for x in range(PATCH):
-            totals[x] = clamp(totals[x], splat(self.epilogue.low), splat(self.epilogue.high))
-    for y in range(PATCH_HEIGHT):
-        for x in range(PATCH_WIDTH):
-            if y < patch.rows and x < patch.columns:
-                if fold == Fold.SUM:
-                    totals[y * PATCH_WIDTH + x] *= splat(row_scales[y] * column_scales[x])
-                store_first(output + y * line + x * stride, totals[y * PATCH_WIDTH + x], left)
+            row, column = min(y, patch.rows - 1), min(x, patch.columns - 1)
+            target.pixels[y * PATCH_WIDTH + x] = first + (row * self.window.output[1] + column) * stride
+            if fold == Fold.SUM:
+                target.scales[y * PATCH_WIDTH + x] = (
+                    (<const float*>self.row_scales)[patch.y + row] * (<const float*>self.column_scales)[patch.x + column]
+                )
+    target.encoding, target.clamps = epilogue.output.encoding, epilogue.clamps
+    target.low, target.high = splat(epilogue.low), splat(epilogue.high)
 
 
 cdef inline void store_patch(
-    const Channelwise* self, const Context* context, const Patch* patch, Fold fold, bint codes, vec* totals,
-    Size channel, Size left,
+    const Target* target, const Epilogue* epilogue, Fold fold, bint codes, vec* totals, Size channel, Size left
 ) noexcept nogil:
+    cdef vec shift, multiplier
     cdef int i
     for i in range(PATCH):
-        totals[i] = here(totals[i])  # or each sum would wait for its store's condition, with every input spilled
+        need_now(totals[i])  # or the compiler makes one sum after another, with every input spilled
     if codes:
-        store_codes(self, context, patch, totals, channel, left)
-    else:
-        store_floats(self, context, patch, fold, totals, channel, left)
+        shift = load(<const float*>epilogue.shifts + channel)
+        multiplier = load(<const float*>epilogue.multipliers + channel)
+        for i in range(PATCH - 1, -1, -1):
+            store_steps(&target.encoding, target.pixels[i] + channel, (totals[i] + shift) * multiplier, left)
+        return
+    for i in range(PATCH if fold == Fold.SUM else 0):
+        totals[i] *= splat(target.scales[i])
+    if target.clamps:
+        for i in range(PATCH):
+            totals[i] = clamp(totals[i], target.low, target.high)
+    for i in range(PATCH - 1, -1, -1):
+        store_first(<float*>target.pixels[i] + channel, totals[i], left)
 
 
 cdef inline void fold_square_windows(
@@ -109,16 +110,19 @@ cdef inline void fold_square_windows(
     cdef const float* weights = <const float*>self.weights
     cdef int height = (PATCH_HEIGHT - 1) * stride + size
     cdef int width = (PATCH_WIDTH - 1) * stride + size
+    cdef Size channels = window.channels
     cdef int flip = window.source.encoding.flip
     cdef vec totals[PATCH]
     cdef vec value
+    cdef Target target
     cdef Size vector, channel
     cdef int row, column, y, x, ky, kx
     point_at_patch(
         table, window, patch.image, patch.y * stride - window.pads[0], patch.x * stride - window.pads[1], height, width
     )
-    for vector in range(ceil_div(window.channels, LANES)):
-        channel = vector_start(vector, window.channels)
+    aim(&target, self, context, patch, fold)
+    for vector in range(ceil_div(channels, LANES)):
+        channel = vector_start(vector, channels)
         start_patch(fold, totals, weights)
         for row in range(height):
             for column in range(width):
@@ -130,7 +134,7 @@ cdef inline void fold_square_windows(
                             totals[y * PATCH_WIDTH + x] = fold_in(
                                 fold, totals[y * PATCH_WIDTH + x], value, weights + (1 + ky * size + kx) * LANES
                             )
-        store_patch(self, context, patch, fold, codes, totals, channel, LANES)
+        store_patch(&target, &self.epilogue, fold, codes, totals, channel, LANES)
         weights += (1 + size * size) * LANES
 
 
@@ -142,9 +146,11 @@ cdef inline void fold_any_windows(
     cdef const float* weights = <const float*>self.weights
     cdef Size taps = window.kernel[0] * window.kernel[1]
     cdef Size left = min(window.channels, <Size>LANES)
+    cdef Size channels = window.channels
     cdef int flip = window.source.encoding.flip
     cdef vec totals[PATCH]
     cdef vec value
+    cdef Target target
     cdef Size vector, channel, tap, ky, kx
     cdef int i
     for ky in range(window.kernel[0]):
@@ -156,15 +162,16 @@ cdef inline void fold_any_windows(
                     patch.x * window.stride[1] - window.pads[1] + kx * window.dilation[1],
                     window.stride[1], PATCH_WIDTH,
                 )
-    for vector in range(ceil_div(window.channels, LANES)):
-        channel = max(0, vector_start(vector, window.channels))
+    aim(&target, self, context, patch, fold)
+    for vector in range(ceil_div(channels, LANES)):
+        channel = max(0, vector_start(vector, channels))
         start_patch(fold, totals, weights)
         for tap in range(taps):
             weights += LANES
             for i in range(PATCH):
                 value = load_channels(table[tap * PATCH + i], channel, left, codes, flip)
                 totals[i] = fold_in(fold, totals[i], value, weights)
-        store_patch(self, context, patch, fold, codes, totals, channel, left)
+        store_patch(&target, &self.epilogue, fold, codes, totals, channel, left)
         weights += LANES
 
 

@@ -22,6 +22,7 @@ cdef extern from "vector/vector.h" nogil:
     void prefetch_far(const void* p)
 
     vec fma "fma_"(vec a, vec b, vec c)
+    vec fma_into(vec sum, vec a, vec b)  # the same, for a sum that should stay in its register
     # sum + weights * factors[lane], where `lanes` factors may be read. `dot` is the same for words of narrow ones.
     vec fma_factor(vec sum, vec weights, const float* factors, int lane, int lanes)
     vec dot(vec sum, vec weights, const float* factors, int lane, int lanes)
@@ -42,7 +43,7 @@ cdef extern from "vector/vector.h" nogil:
     vec zip_low(vec a, vec b)
     vec zip_high(vec a, vec b)
 
-    vec here(vec x)  # keeps the compiler from putting off the work that leads to x
+    void need_now(vec x)  # keeps the compiler from putting off the work that leads to x
     vec unless_nan(vec x)  # zero in its place
     ivec bits_of(vec x)
     vec from_bits(ivec x)

@@ -39,13 +39,13 @@ INLINE ivec bits_of(vec x) { return (ivec)x; }
 INLINE vec from_bits(ivec x) { return (vec)x; }
 INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
 #if defined(__x86_64__)
-#define VECTOR_REGISTER "+v"
+#define VECTOR_REGISTER "v"
 #elif defined(__aarch64__)
-#define VECTOR_REGISTER "+w"
+#define VECTOR_REGISTER "w"
 #else
-#define VECTOR_REGISTER "+m"
+#define VECTOR_REGISTER "m"
 #endif
-INLINE vec here(vec x) { __asm__ volatile("" : VECTOR_REGISTER(x)); return x; }
+INLINE void need_now(vec x) { __asm__ volatile("" : : VECTOR_REGISTER(x)); }
 INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 3); }
 INLINE void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
 
@@ -91,6 +91,12 @@ INLINE ivec load_bytes(const void *p, ptrdiff_t n) {
 #define STORE_FIRST(p, v, n) (n >= LANES ? memcpy(p, &v, sizeof v) : memcpy(p, &v, n * sizeof v[0]))
 INLINE void store_bytes(void *p, ivec wide, ptrdiff_t n) { bytes v = low_8_bits(wide); STORE_FIRST(p, v, n); }
 INLINE void store_halves(void *p, ivec wide, ptrdiff_t n) { halves v = low_16_bits(wide); STORE_FIRST(p, v, n); }
+#endif
+
+#if defined(GRAPHDSL_AVX512)
+INLINE vec fma_into(vec sum, vec a, vec b) { __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); return sum; }
+#else
+INLINE vec fma_into(vec sum, vec a, vec b) { return fma_(a, b, sum); }
 #endif
 
 #include "products.h"
