@@ -25,6 +25,7 @@ _RESIDENT_WEIGHT_BYTES = 256 << 10
 _LARGEST_INPUT_BYTES = 400 << 10
 _SMALL_BLOCK_BYTES = 128 << 10
 _MOST_STAGED_CHANNELS = 8
+_PANEL = 4
 
 
 class GemmFunction(WindowFunction):
@@ -130,14 +131,15 @@ class DirectFunction(GemmFunction):
         panels, window = self.panels, self.window
         weight_bytes = length * panels.padded_filters * 4
         pixel_bytes = 4 * panels.words * panels.groups * min(math.prod(window.stride) + 1, math.prod(window.kernel))
+        output_bytes = self.outputs[0].dtype.itemsize * self.y[1]
         if weight_bytes <= _RESIDENT_WEIGHT_BYTES:
-            largest = _SMALL_BLOCK_BYTES // (pixel_bytes + self.outputs[0].dtype.itemsize * self.y[1])
+            largest = _SMALL_BLOCK_BYTES // (pixel_bytes + output_bytes)
         else:
             largest = _LARGEST_INPUT_BYTES // (pixel_bytes + 4 * panels.width)
         blocks = -(-span // max(largest, 8 * panels.tile_height))
         threads = min(self.device.threads, self.device.tasks(cycles))
-        by_panels = weight_bytes > 2 * span * pixel_bytes and panels.count >= 2 * threads
-        if blocks > 1 or not by_panels:
+        by_panels = weight_bytes > _PANEL * span * (pixel_bytes + output_bytes) and panels.divide_among(threads)
+        if blocks > 1 or not (by_panels or span < threads * 4):
             blocks = round_up(blocks, threads)
         return min(span, round_up(-(-span // blocks), panels.tile_height if blocks > 4 * threads else 1))
 

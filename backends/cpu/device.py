@@ -10,8 +10,8 @@ from .memory import Slabs
 from .narrow_tiles import NarrowTile
 
 # Splitting a launch costs some 1,500 cycles, and more as data then moves between caches.
-_SMALLEST_SHARED_CYCLES = 6_000
-_CYCLES_PER_TASK = 50_000
+_SMALLEST_SHARED_CYCLES = 3_000
+_CYCLES_PER_TASK = 150_000
 _MOST_TASKS_PER_THREAD = 16
 
 

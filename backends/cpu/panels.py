@@ -60,6 +60,10 @@ class Panels:
     def count(self) -> int:
         return self.groups * -(-self.filters // self.width)
 
+    def divide_among(self, threads: int) -> bool:
+        """Whether threads that take whole panels get nearly equal work."""
+        return round_up(self.count, threads) * self.width <= 1.1 * self.padded_filters
+
     @property
     def padded_filters(self) -> int:
         """Of all groups together."""

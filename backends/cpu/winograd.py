@@ -20,11 +20,11 @@ _POINTS = {2: (1,), 4: (2 / 3, 3 / 2), 6: (1 / 2, 1, 2)}
 
 # Fitted on two Zen 5 cores. Nothing here may depend on the number of threads, or the answer would.
 _WEIGHT_BYTES_PER_CYCLE = 5
-_TRANSFORM_CYCLES_PER_POINT = 3.5
-_BLOCK_BYTES = 640 << 10
+_TRANSFORM_CYCLES_PER_POINT = 4.5
+_BLOCK_BYTES = 1000 << 10
 _WEIGHT_SHARE = 4
 _FEWEST = 4.5
-_BY_PANELS = 4
+_BY_PANELS = 3.9
 _SIX = 1.15
 
 
@@ -89,7 +89,7 @@ class WinogradFunction(GemmFunction):
         weight_bytes = 4 * (self.m + 2) ** 2 * panels.channels * panels.padded_filters
         largest = max(max(_BLOCK_BYTES, weight_bytes // _WEIGHT_SHARE) // tile_bytes, _FEWEST * panels.tile_height)
         blocks = int(-(-tiles // largest))
-        by_panels = panels.padded_filters > _BY_PANELS * tiles and panels.count >= threads
+        by_panels = panels.padded_filters > _BY_PANELS * tiles and panels.divide_among(threads)
         return 1 if by_panels and blocks <= threads else min(tiles, round_up(blocks, threads))
 
 
