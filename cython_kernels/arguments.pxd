@@ -157,6 +157,7 @@ cdef struct Convolution:
     Size staged_lines
     Size staged_line
     Size staged_pixel
+    bint skips_padding  # a tile leaves out a tap if all its pixels read padding there
     bint dense  # a line of the source is converted as one run
     Size sums_offset  # in the scratch memory, after the pointers
     Size staged_offset
@@ -173,8 +174,8 @@ cdef struct Winograd:
     Window window
     Panels panels
     Epilogue epilogue
-    Transforms transforms
-    Size tile
+    Transforms transforms[2]
+    Size tile[2]
     Size blocks
     Size input_plane
     Size product_plane

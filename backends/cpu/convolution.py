@@ -25,7 +25,6 @@ _RESIDENT_WEIGHT_BYTES = 256 << 10
 _LARGEST_INPUT_BYTES = 400 << 10
 _SMALL_BLOCK_BYTES = 128 << 10
 _MOST_STAGED_CHANNELS = 8
-_PANEL = 4
 
 
 class GemmFunction(WindowFunction):
@@ -114,6 +113,7 @@ class DirectFunction(GemmFunction):
             "block": block,
             "tap_block": max(1, run // reading.depth),
             "depth_block": _even_part(reading.depth, run * 3 // 2, 4),
+            "skips_padding": self._skips_padding(),
             "dense": panels.channels % panels.per_word == 0 and x.strides[3] == self.x[1],
             "sums_offset": sums_offset,
             "staged_offset": staged_offset,
@@ -121,6 +121,16 @@ class DirectFunction(GemmFunction):
         units = self.pixels // span * -(-span // block) * panels.count
         scratch = staged_offset + staging["staged_planes"] * staging["staged_lines"] * staging["staged_line"] * 4
         return Launch("convolution", fields, units, cycles, scratch)
+
+    def _skips_padding(self) -> bool:
+        """Where many taps read padding. Which are left out depends on the tiles, so it must change no bit."""
+        window = self.window
+        if not any(window.pads) or self.tile:
+            return False
+        inside = math.prod(window.counts(axis, False).mean() / window.kernel[axis] for axis in range(2))
+        weights, *bias = (np.asarray(tensor.value) for tensor in self.parameters)
+        has_negative_zero = any(np.signbit(values[values == 0]).any() for values in bias)
+        return inside < 0.8 and not has_negative_zero and bool(np.isfinite(weights).all())
 
     def _block(self, span: int, length: int, cycles: float) -> int:
         """How many pixels to take through all the panels at a time.
@@ -138,7 +148,7 @@ class DirectFunction(GemmFunction):
             largest = _LARGEST_INPUT_BYTES // (pixel_bytes + 4 * panels.width)
         blocks = -(-span // max(largest, 8 * panels.tile_height))
         threads = min(self.device.threads, self.device.tasks(cycles))
-        by_panels = weight_bytes > _PANEL * span * (pixel_bytes + output_bytes) and panels.divide_among(threads)
+        by_panels = weight_bytes > 4 * span * (pixel_bytes + output_bytes) and panels.divide_among(threads)
         if blocks > 1 or not (by_panels or span < threads * 4):
             blocks = round_up(blocks, threads)
         return min(span, round_up(-(-span // blocks), panels.tile_height if blocks > 4 * threads else 1))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -13,6 +16,8 @@ from .device import Device
 from .kernel_function import Fields, Linker
 from .memory import address, round_up
 from .narrow_tiles import NarrowTile
+
+_LEAST_SHARED_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -81,30 +86,38 @@ class Panels:
             for index in range(self.merged):
                 blocks[:, index, :, index] = parts[:, index]
             weights = blocks.reshape(len(weights), self.channels, *weights.shape[2:])
-        for group in np.split(weights, self.groups):
+        for group in weights.reshape(self.groups, self.filters, *weights.shape[1:]):
             for start in range(0, self.filters, self.width):
                 panel = group[start : start + self.width]
                 yield self.tile.words(panel) if self.tile else panel
 
-    def pack(self, weights: Array, by_tap: bool, transform: Array | None = None) -> Array:
+    def pack(self, weights: Array, by_tap: bool, transforms: Sequence[Array] = ()) -> Array:
         """Panel after panel, each by tap and then by channel or the other way round, with the filters innermost.
 
-        `transform` is a (points, 3) matrix that maps 3 x 3 taps to points x points.
+        `transforms` are two matrices that map the rows and the columns of 3x3 taps to others.
         """
         device, given = self.device, weights.shape[2] * weights.shape[3]
-        taps = given if transform is None else len(transform) ** 2
+        taps = math.prod(map(len, transforms)) if transforms else given
+        matrices = [value for matrix in transforms for value in (address(matrix), len(matrix))]
         packed = device.weights.take(self.padded_filters * taps * self.words)
-        target = address(packed)
-        for panel in self.split(weights):
-            source = np.require(panel, np.float32, "CA")
-            run = round_up(len(panel), device.lanes) * self.words
-            if transform is None:
-                device.pack_panel(target, address(source), len(panel), self.words, given, by_tap)
-            else:
-                plain = np.empty(given * run, np.float32)
-                device.pack_panel(address(plain), address(source), len(panel), self.words, given, by_tap)
-                device.transform_panel(target, address(plain), run, address(transform), len(transform))
-            target += 4 * taps * run
+        panels = list(self.split(weights))
+        runs = [round_up(len(panel), device.lanes) * self.words for panel in panels]
+        targets = list(accumulate((4 * taps * run for run in runs), initial=address(packed)))
+
+        def fill(indices: Iterable[int]) -> None:
+            plain = np.empty(given * max(runs) if transforms else 0, np.float32)
+            for index in indices:
+                source = np.require(panels[index], np.float32, "CA")
+                first_target = address(plain) if transforms else targets[index]
+                device.pack_panel(first_target, address(source), len(source), self.words, given, by_tap)
+                if transforms:
+                    device.transform_panel(targets[index], first_target, runs[index], *matrices)
+
+        if packed.nbytes < _LEAST_SHARED_BYTES or device.threads == 1:
+            fill(range(len(panels)))
+        else:  # most of the time goes to the first touch of new pages
+            with ThreadPoolExecutor(device.threads) as pool:
+                list(pool.map(fill, np.array_split(range(len(panels)), device.threads)))
         return packed
 
     def fields(self, linker: Linker, packed: int, bias: Sequence[Tensor | Constant], taps: int, depth: int) -> Fields:

@@ -145,6 +145,7 @@ cdef void convolve_panel(const Convolution* self, Context* context, Size index, 
     cdef bint last = False
     cdef Tile tile
     tile.rows_per_tap = self.block if self.source == Source.IN_PLACE else 0
+    tile.padding = <const float*>self.window.padding if self.skips_padding else NULL
     tile.weights = panel.weights
     tile.width = panel.width
     tile.initial, tile.initial_row = <const float*>panels.bias + panel.channel, 0

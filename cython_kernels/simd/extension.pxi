@@ -1,5 +1,7 @@
 # The narrow tile, which is all that an extension of an instruction set rebuilds.
 
+from libc.math cimport INFINITY
+
 from graphdsl.cython_kernels.arguments cimport *
 
 include "vector.pxi"

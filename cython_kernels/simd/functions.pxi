@@ -31,12 +31,16 @@ cdef inline vec expm1_of_negative(vec x) noexcept nogil:
     return fma(power, parts.rest * parts.ratio, power - splat(1))
 
 
-cdef inline vec over_one_plus_exp_of_minus(vec numerator, vec x) noexcept nogil:
-    """Sigmoid and SiLU follow every layer of some networks, so they take a shorter way than through `exp`."""
-    cdef vec exponent = within_exponents(x * splat(-1.44269504))
+cdef inline vec exp2(vec x) noexcept nogil:
+    """Coarser and shorter than `exp`, for the activations that follow every layer of some networks."""
+    cdef vec exponent = within_exponents(x)
     cdef vec rest = fraction(exponent)
     cdef vec power = fma(rest, horner4(rest, 0.693044829, 0.241280328, 0.052242212, splat(0.0134268475)), splat(1))  # 3e-6
-    return numerator / (splat(1) + times_power_of_two(power, exponent))
+    return times_power_of_two(power, exponent)
+
+
+cdef inline vec over_one_plus_exp_of_minus(vec numerator, vec x) noexcept nogil:
+    return numerator / (splat(1) + exp2(x * splat(-1.44269504)))
 
 
 cdef inline vec with_sign_of(vec x, vec magnitude) noexcept nogil:
@@ -58,7 +62,7 @@ cdef inline vec softplus(vec x) noexcept nogil:
 cdef inline vec erfc_of_positive(vec x) noexcept nogil:
     cdef vec t = splat(1) / fma(x, splat(0.4), splat(1))
     cdef vec top = horner4(t, 0.133662875, 0.13588311, 0.138907915, splat(-0.0818527603))
-    return exp(-x * x) * t * horner4(t, 0.225924777, 0.22222598, 0.225245427, top)  # 3e-6
+    return exp2(x * x * splat(-1.44269504)) * t * horner4(t, 0.225924777, 0.22222598, 0.225245427, top)  # 3e-6
 
 
 cdef inline vec erf(vec x) noexcept nogil:

@@ -1,6 +1,5 @@
 # Every kernel, for the instruction set that the including module is compiled for.
 
-from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 include "extension.pxi"

@@ -25,9 +25,8 @@ def pack_panel(size_t target, size_t source, Size filters, Size channels, Size t
                         channel, tap = channel + 1, 0
 
 
-def transform_panel(size_t target, size_t source, Size length, size_t matrix, int points):
-    """From 3 x 3 runs of `length` floats to points x points runs, by column, through a (points, 3) matrix."""
-    cdef const float* at = <const float*>matrix
+def transform_panel(size_t target, size_t source, Size length, size_t down, int height, size_t across, int width):
+    """From 3 x 3 runs of `length` floats to height x width runs, by column, through matrices of three columns."""
     cdef vec taps[9]
     cdef vec rows[3]
     cdef Size vector, start
@@ -37,11 +36,11 @@ def transform_panel(size_t target, size_t source, Size length, size_t matrix, in
             start = vector * LANES
             for i in range(9):
                 taps[i] = load(<const float*>source + i * length + start)
-            for x in range(points):
+            for x in range(width):
                 for i in range(3):
-                    rows[i] = evaluate(taps + 3 * i, at + 3 * x)
-                for y in range(points):
-                    store(<float*>target + (x * points + y) * length + start, evaluate(rows, at + 3 * y))
+                    rows[i] = evaluate(taps + 3 * i, <const float*>across + 3 * x)
+                for y in range(height):
+                    store(<float*>target + (x * height + y) * length + start, evaluate(rows, <const float*>down + 3 * y))
 
 
 cdef inline vec evaluate(const vec* coefficients, const float* powers) noexcept nogil:

@@ -9,6 +9,7 @@ cdef struct Tile:
     const char** rows
     Size rows_per_tap  # zero if every tap reads through the same pointers
     const Size* tap_offsets
+    const float* padding  # if set, a tap is left out when every row points here
     Size offset
     Size taps
     Size depth
@@ -70,11 +71,23 @@ cdef inline void store_tile(const Tile* tile, vec* sums, int height, int vectors
     if floats and tile.clamps:
         for y in range(height):
             for v in range(vectors):
-                sums[y * vectors + v] = clamp(sums[y * vectors + v], splat(tile.low), splat(tile.high))
+                sums[y * vectors + v] = at_least(sums[y * vectors + v], splat(tile.low))
+    if floats and tile.clamps and tile.high != INFINITY:
+        for y in range(height):
+            for v in range(vectors):
+                sums[y * vectors + v] = at_most(sums[y * vectors + v], splat(tile.high))
     for y in range(height):
         for v in range(vectors):
             store_first(output + v * LANES, sums[y * vectors + v], last if v == vectors - 1 else LANES)
         output += output_row
+
+
+cdef inline bint are_all(const float** rows, int height, const float* row) noexcept nogil:
+    cdef size_t differences = 0
+    cdef int y
+    for y in range(height):
+        differences |= <size_t>rows[y] ^ <size_t>row
+    return not differences
 
 
 cdef inline void multiply_one(const Tile* tile, int height, int vectors, bint narrow) noexcept nogil:
@@ -92,6 +105,9 @@ cdef inline void multiply_one(const Tile* tile, int height, int vectors, bint na
     for tap in range(tile.taps):
         for y in range(height):
             rows[y] = <const float*>tile.rows[tap * tile.rows_per_tap + y]
+        if tile.padding and not narrow and are_all(rows, height, tile.padding):
+            weights += tile.depth * vectors * LANES
+            continue
         k = tile.offset + tile.tap_offsets[tap]
         end = k + tile.depth
         while k <= end - FACTOR_LANES:

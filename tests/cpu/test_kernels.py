@@ -85,17 +85,22 @@ def test_prologues(check, lanes):
 
 @pytest.mark.parametrize("method", ["direct", "winograd"])
 def test_groups(check, lanes, monkeypatch, method):
-    monkeypatch.setattr(winograd, "_POINTS", {2: (1,)})
-    function = "DirectFunction" if method == "direct" else "WinogradFunction F(2, 3)"
-    for groups, width, filters in (8, 2, 2), (6, 3, 1), (2, lanes + 1, 5 * lanes + 1), (5, 4, 3):
+    monkeypatch.setattr(winograd, "_TILES", [(2, 2)])
+    function = "DirectFunction" if method == "direct" else "WinogradFunction 2x2"
+    for groups, width, filters in (8, 2, 2), (6, 3, 1), (2, lanes + 1, 5 * lanes + 1), (5, lanes, 3):
         check(function, (1, groups * width, 5, 4), ConvolutionLayer(groups * filters, 3, groups=groups, method=method))
 
 
-@pytest.mark.parametrize("m", [2, 4, 6])
-def test_winograd(check, lanes, monkeypatch, m):
-    monkeypatch.setattr(winograd, "_POINTS", {m: winograd._POINTS[m]})
-    function = f"WinogradFunction F({m}, 3)"
-    for size, channels in zip(around(m, 2 * m, 5 * m), itertools.cycle([lanes, lanes + 1, 5 * lanes - 1])):
+def test_taps_in_the_padding(check):
+    for dilation in 2, 5, 12:
+        check("DirectFunction", (2, 12, 9, 20), ConvolutionLayer(70, 3, padding=dilation, dilation=dilation), relu)
+
+
+@pytest.mark.parametrize(("m", "n"), winograd._TILES)
+def test_winograd(check, lanes, monkeypatch, m, n):
+    monkeypatch.setattr(winograd, "_TILES", [(m, n)])
+    function = f"WinogradFunction {m}x{n}"
+    for size, channels in zip(around(m, n, 2 * n, 5 * n), itertools.cycle([lanes, lanes + 1, 5 * lanes - 1])):
         residual = EltwiseLayer(ConvolutionLayer(channels, 3, padding=1, method="winograd"), same, "add")
         check(function, (2, channels, size, 7), relu, beside_another(residual << relu))
         unpadded = ConvolutionLayer(3, 3, padding=(0, 3, 0, 0), method="winograd")
