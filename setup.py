@@ -12,7 +12,7 @@ SOURCES = Path("graphdsl/cython_kernels")
 # The platform's name follows a cross build, which `platform.machine()` does not.
 MACHINE = sysconfig.get_platform().rpartition("-")[2]
 X86, ARM = {"x86_64"}, {"aarch64", "arm64"}
-AVX512 = ["-DGRAPHDSL_AVX512", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"]
+AVX512 = ["-DGRAPHDSL_AVX512", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma", "-mprfchw"]
 NEON = ["-DGRAPHDSL_NEON", "-fno-schedule-insns"]  # early scheduling makes the tiles spill
 INSTRUCTION_SETS = {
     "generic": ({MACHINE}, []),

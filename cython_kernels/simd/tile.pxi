@@ -126,12 +126,22 @@ cdef inline void multiply_one(const Tile* tile, int height, int vectors, bint na
     store_tile(tile, sums, height, vectors, not narrow or FACTORS_ARE_FLOATS)
 
 
+cdef inline void prefetch_output(const Tile* tile, int height, int vectors) noexcept nogil:
+    """`finish` reads what the tile has stored, and would wait for lines that are in L3 or with another core."""
+    cdef int y, line
+    for y in range(height):
+        for line in range(ceil_div(vectors * LANES, 16)):
+            prefetch_to_write(tile.output + y * tile.output_row + line * 16)
+
+
 cdef inline void multiply_fixed(Tile* tile, Size count, int height, int vectors, bint narrow) noexcept nogil:
     """Compute `count` tiles, one below the other, and leave `tile` at the next."""
     cdef Size _index
     if height > tile_height(vectors):
         return  # never asked for; saying so spares the compiler
     for _index in range(count):
+        if tile.finish != NULL and (not narrow or FACTORS_ARE_FLOATS):
+            prefetch_output(tile, height, vectors)
         multiply_one(tile, height, vectors, narrow)
         if tile.finish:
             tile.finish(tile, height)

@@ -19,6 +19,7 @@ cdef extern from "vector/vector.h" nogil:
     void store_first(float* p, vec v, Size n)
     vec splat(float x)
     void prefetch(const void* p)
+    void prefetch_to_write(const void* p)
     void prefetch_far(const void* p)
 
     vec fma "fma_"(vec a, vec b, vec c)

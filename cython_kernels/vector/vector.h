@@ -47,6 +47,7 @@ INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
 #endif
 INLINE void need_now(vec x) { __asm__ volatile("" : : VECTOR_REGISTER(x)); }
 INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 3); }
+INLINE void prefetch_to_write(const void *p) { __builtin_prefetch(p, 1, 3); }
 INLINE void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
 
 #if defined(GRAPHDSL_AVX512)
