@@ -132,6 +132,13 @@ cpdef enum Source:
     IN_PLACE
     PROLOGUE
     PADDED_ROWS
+    COLUMNS
+
+# The copy of a block of input: how many lines, and the words in a line and in a pixel.
+cdef struct Staging:
+    Size lines
+    Size line
+    Size pixel
 
 # The functions of a narrow tile, which may be another module's, or zeros. Depths then count 32-bit words.
 cdef struct Narrow:
@@ -153,10 +160,7 @@ cdef struct Convolution:
     Size block
     Size tap_block
     Size depth_block
-    Size staged_planes
-    Size staged_lines
-    Size staged_line
-    Size staged_pixel
+    Staging staging
     bint skips_padding  # a tile leaves out a tap if all its pixels read padding there
     bint dense  # a line of the source is converted as one run
     Size sums_offset  # in the scratch memory, after the pointers

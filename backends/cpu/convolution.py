@@ -16,7 +16,7 @@ from .memory import CACHE_LINE, round_up
 from .narrow_tiles import NarrowTile
 from .panels import Panels
 from .programs import always_writing, cycles_per_vector
-from .readings import PaddedRows, Reading, ThroughPrologue
+from .readings import Columns, PaddedRows, Reading, ThroughPrologue
 from .window_function import POINTER_BYTES, WindowFunction, is_pixel_matrix
 
 # Sized for 1 MiB of L2 on a Zen 5 core, and small enough for half of that.
@@ -55,24 +55,23 @@ class DirectFunction(GemmFunction):
     def reads_images(self, view: View) -> bool:
         if self.fused.prologue:
             return is_pixel_matrix(view)
-        return view.is_contiguous(1) or self._staged_planes(view) > 0
+        return view.is_contiguous(1) or (self._is_thin() and view.is_contiguous(3))
 
-    def _staged_planes(self, view: View) -> int:
-        """As how many planes a few channels can be staged, row by row; or 0."""
-        window, channels = self.window, self.x[1]
+    def _is_thin(self) -> bool:
+        """Whether a pixel has too few channels to be worth a pointer, as in a first layer, and rows can be staged."""
+        window = self.window
         overlapping = all(stride <= size for stride, size in zip(window.stride, window.kernel, strict=True))
-        if channels > _MOST_STAGED_CHANNELS or self.node.groups > 1 or window.dilation != (1, 1) or not overlapping:
-            return 0
-        if view.is_contiguous(1):
-            return int(view.strides[3] == channels and window.kernel[1] > 1)
-        return channels * view.is_contiguous(3)
+        return self.x[1] <= _MOST_STAGED_CHANNELS and self.node.groups == 1 and window.dilation == (1, 1) and overlapping
 
     def reading(self, view: View) -> Reading:
-        layout = self.window, self.panels.words, self.panels.groups
+        kind = Reading
         if self.fused.prologue:
-            return ThroughPrologue(*layout)
-        planes = self._staged_planes(view)
-        return PaddedRows(*layout, planes) if planes else Reading(*layout)
+            kind = ThroughPrologue
+        elif self._is_thin() and not view.is_contiguous(1):
+            kind = Columns
+        elif self._is_thin() and view.strides[3] == self.x[1] and self.window.kernel[1] > 1:
+            kind = PaddedRows
+        return kind(self.window, self.panels.words, self.panels.groups)
 
     def weights_and_bias(self) -> Sequence[Tensor | Constant]:
         return self.parameters
@@ -88,20 +87,18 @@ class DirectFunction(GemmFunction):
         cycles = self.pixels * length * panels.padded_filters / lanes / 2 + self.epilogue_cycles
         cycles += self.pixels * self.x[1] / lanes * cycles_per_vector(self.fused.prologue)
         cycles = max(cycles, length * panels.padded_filters / 6)  # the weights have to arrive from L3 or beyond
-        by_rows = isinstance(reading, PaddedRows)
-        span = self.pixels // (self.x[0] if by_rows else 1)
-        block = self._block(span, length, cycles)
-        if by_rows:
-            block = round_up(block, self.y[3])
+        span = self.pixels // (self.x[0] if reading.takes_whole_rows else 1)
+        block = self._block(span, self.y[3] if reading.takes_whole_rows else 1, length, cycles)
 
         staging = reading.staging(block)
         sums_offset = round_up(reading.pointers(block) * POINTER_BYTES, CACHE_LINE)
         staged_offset = sums_offset + block * panels.width * 4
         run = int(min(_WEIGHT_BLOCK_BYTES // (4 * panels.width), self.longest_run))
         weights, *bias = self.weights_and_bias()
-        packed = linker.constant(derive(Panels.pack, panels, weights, reading.by_tap))
+        packed = linker.constant(derive(Panels.pack, panels, weights, isinstance(reading, Columns)))
         prologue, operands = always_writing(self.fused.prologue or Operand(0)), self.fused.split(inputs)[1]
-        fields = staging | {
+        fields = {
+            "staging": staging._asdict(),
             "narrow": self.narrow_fields(),
             "window": self.window_fields(linker, x),
             "source": reading.source,
@@ -119,7 +116,7 @@ class DirectFunction(GemmFunction):
             "staged_offset": staged_offset,
         }
         units = self.pixels // span * -(-span // block) * panels.count
-        scratch = staged_offset + staging["staged_planes"] * staging["staged_lines"] * staging["staged_line"] * 4
+        scratch = staged_offset + staging.lines * staging.line * 4
         return Launch("convolution", fields, units, cycles, scratch)
 
     def _skips_padding(self) -> bool:
@@ -132,7 +129,7 @@ class DirectFunction(GemmFunction):
         has_negative_zero = any(np.signbit(values[values == 0]).any() for values in bias)
         return inside < 0.8 and not has_negative_zero and bool(np.isfinite(weights).all())
 
-    def _block(self, span: int, length: int, cycles: float) -> int:
+    def _block(self, span: int, multiple: int, length: int, cycles: float) -> int:
         """How many pixels to take through all the panels at a time.
 
         Threads share blocks, so that each keeps its rows from layer to layer, or the panels of one block
@@ -149,9 +146,11 @@ class DirectFunction(GemmFunction):
         blocks = -(-span // max(largest, 8 * panels.tile_height))
         threads = min(self.device.threads, self.device.tasks(cycles))
         by_panels = weight_bytes > 4 * span * (pixel_bytes + output_bytes) and panels.divide_among(threads)
-        if blocks > 1 or not (by_panels or span < threads * 4):
-            blocks = round_up(blocks, threads)
-        return min(span, round_up(-(-span // blocks), panels.tile_height if blocks > 4 * threads else 1))
+        if blocks == 1 and (by_panels or span < threads * 4):
+            return span
+        wanted = -(-span // multiple // round_up(blocks, threads))
+        sizes = [multiple * count for count in range(wanted, wanted * 2 // 3, -1)[:4]]
+        return min(sizes, key=lambda size: -(-span // size // threads) * size)  # the busiest thread's share
 
 
 def _even_part(total: int, largest: int, multiple: int) -> int:

@@ -91,13 +91,14 @@ class Panels:
                 panel = group[start : start + self.width]
                 yield self.tile.words(panel) if self.tile else panel
 
-    def pack(self, weights: Array, by_tap: bool, transforms: Sequence[Array] = ()) -> Array:
-        """Panel after panel, each by tap and then by channel or the other way round, with the filters innermost.
+    def pack(self, weights: Array, by_column: bool = False, transforms: Sequence[Array] = ()) -> Array:
+        """Panel after panel, each as (row, column, channel, filter), or `by_column` as (column, channel, row, filter).
 
         `transforms` are two matrices that map the rows and the columns of 3x3 taps to others.
         """
         device, given = self.device, weights.shape[2] * weights.shape[3]
         taps = math.prod(map(len, transforms)) if transforms else given
+        outer = weights.shape[3] if by_column else given
         matrices = [value for matrix in transforms for value in (address(matrix), len(matrix))]
         packed = device.weights.take(self.padded_filters * taps * self.words)
         panels = list(self.split(weights))
@@ -109,7 +110,7 @@ class Panels:
             for index in indices:
                 source = np.require(panels[index], np.float32, "CA")
                 first_target = address(plain) if transforms else targets[index]
-                device.pack_panel(first_target, address(source), len(source), self.words, given, by_tap)
+                device.pack_panel(first_target, address(source), len(source), self.words * given // outer, outer)
                 if transforms:
                     device.transform_panel(targets[index], first_target, runs[index], *matrices)
 

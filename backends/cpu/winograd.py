@@ -134,4 +134,4 @@ def _evaluation(m: int) -> Array:
 
 
 def _pack(panels: Panels, weights: Array, size: Shape) -> Array:
-    return panels.pack(weights, True, [_evaluation(m) for m in size])
+    return panels.pack(weights, transforms=[_evaluation(m) for m in size])

@@ -1,11 +1,11 @@
 # Weights into the order in which tiles read them. This runs once, straight from Python, on checked sizes.
 
-def pack_panel(size_t target, size_t source, Size filters, Size channels, Size taps, bint by_tap):
-    """From (filters, channels, taps) to (taps, channels, padded filters), or else (channels, taps, padded filters)."""
+def pack_panel(size_t target, size_t source, Size filters, Size channels, Size taps):
+    """From (filters, channels, taps) to (taps, channels, padded filters)."""
     cdef Size length = channels * taps
     cdef Size width = ceil_div(filters, LANES) * LANES
     cdef vec square[LANES]
-    cdef Size vector, step, first, k, channel, tap, row
+    cdef Size vector, step, first, k, channel, tap
     cdef int i
     with nogil:
         for step in range(ceil_div(length, LANES)):
@@ -18,8 +18,7 @@ def pack_panel(size_t target, size_t source, Size filters, Size channels, Size t
                 transpose_square(square)
                 channel, tap = k // taps, k % taps
                 for i in range(min(<Size>LANES, length - k)):
-                    row = tap * channels + channel if by_tap else k + i
-                    store(<float*>target + row * width + first, square[i])
+                    store(<float*>target + (tap * channels + channel) * width + first, square[i])
                     tap += 1
                     if tap == taps:
                         channel, tap = channel + 1, 0
