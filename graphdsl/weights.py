@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import os
 import zipfile
@@ -25,8 +26,8 @@ class RandomWeights:
     seed: int = 0
 
     def make(self, key: str, shape: Shape) -> Array:
-        generator = np.random.default_rng([checks.integer("seed", self.seed, minimum=0), zlib.crc32(key.encode())])
-        noise = 2 * generator.random(shape, np.float32) - 1
+        digest = hashlib.shake_128(f"{checks.integer('seed', self.seed, minimum=0)} {key}".encode())
+        noise = np.frombuffer(digest.digest(2 * math.prod(shape)), "<i2").reshape(shape) * np.float32(2**-15)
         if key.endswith(".running_var"):
             return np.asarray(1 + noise / 4)
         if len(shape) > 1:

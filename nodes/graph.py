@@ -44,12 +44,14 @@ class Graph(_MultiDiGraph):
 
     def inputs(self, node: Node) -> tuple[Tensor, ...]:
         """The tensors that `node` reads, in order."""
+        if not (producers := self._pred[node]):
+            return ()
         by_index = {}
-        for producer, edges in self._pred[node].items():
+        for producer, edges in producers.items():
             outputs = self._node[producer]["outputs"]
             for index, edge in edges.items():
                 by_index[index] = outputs[edge["port"]]
-        return tuple(map(by_index.__getitem__, range(len(by_index)))) if by_index else ()
+        return tuple(map(by_index.__getitem__, range(len(by_index))))
 
     def outputs(self, node: Node) -> tuple[Tensor, ...]:
         """The tensors that `node` produces."""
@@ -87,7 +89,7 @@ class Graph(_MultiDiGraph):
         pending = [*reversed(self._node), *(n for n in reversed(self._node) if isinstance(n, Output))]
         while pending:
             node = pending[-1]
-            if node in started or node in finished:
+            if node in started or node in finished or not self._pred[node]:
                 finished[pending.pop()] = None
                 continue
             started.add(node)
@@ -131,7 +133,8 @@ class Graph(_MultiDiGraph):
         if self.graph.get("specialised"):
             node = concrete
         outputs = tuple([Tensor(node, port, info) for port, info in enumerate(infos)])
-        self.add_node(node, outputs=outputs)
+        self._node[node], self._pred[node], self._succ[node] = {"outputs": outputs}, {}, {}
+        self.__networkx_cache__.clear()
         for index, tensor in enumerate(inputs):
             edges = self._succ[tensor.node][node] = self._pred[node].setdefault(tensor.node, {})
             edges[index] = {"port": tensor.port}

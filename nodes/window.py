@@ -19,6 +19,8 @@ Padding: TypeAlias = int | str | Sequence[int]
 
 LARGEST_PARAMETER = 2**20
 
+_known: dict[str, Window] = {}
+
 
 def pair(what: str, value: Sizes) -> Shape:
     sizes = checks.integers(what, value if isinstance(value, (tuple, list)) else (value, value), 1, LARGEST_PARAMETER)
@@ -41,6 +43,18 @@ class Window:
     @staticmethod
     def over(
         size: Shape, kernel: Sizes, stride: Sizes, padding: Padding, dilation: Sizes, ceil_mode: bool = False
+    ) -> Window:
+        """Each layer asks several times. The key is text, as 1, 1.0 and True are equal but not all are sizes."""
+        key = repr((size, kernel, stride, padding, dilation, ceil_mode))
+        if (window := _known.get(key)) is None:
+            if len(_known) > 1024:
+                _known.clear()
+            window = _known[key] = Window._work_out(size, kernel, stride, padding, dilation, ceil_mode)
+        return window
+
+    @staticmethod
+    def _work_out(
+        size: Shape, kernel: Sizes, stride: Sizes, padding: Padding, dilation: Sizes, ceil_mode: bool
     ) -> Window:
         kernel, stride, dilation = pair("kernel", kernel), pair("stride", stride), pair("dilation", dilation)
         extent = tuple((k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True))

@@ -14,7 +14,8 @@ PYTEST = ("-m", "pytest", "-p", "graphdsl.testing.plugin", "--target=reference")
 
 
 @pytest.mark.parametrize(
-    ("guide", "runner"), [("mutators", ()), ("operators", ()), ("quantization", ()), ("testing", PYTEST)]
+    ("guide", "runner"),
+    [("mutators", ()), ("operators", ()), ("quantization", ()), ("streams", ()), ("testing", PYTEST)],
 )
 def test_the_code_of_a_guide_runs(guide, runner, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / f"{guide}.md").read_text(), re.MULTILINE | re.DOTALL)

@@ -77,7 +77,7 @@ BLOCKS = {
 @pytest.mark.parametrize("block", BLOCKS)
 def test_each_kind_of_layer_stays_in_8_bits_and_close(block):
     stream = build(SHAPE, unit("stem"), BLOCKS[block], ConvolutionLayer(4, 1))
-    quantized = quantize(stream, samples())
+    quantized = quantize(stream, samples(32))  # a gate has only 8 values a sample to show its range by
     assert float_nodes(quantized.graph) == []
     assert relative_error(quantized, stream, noise(SHAPE, 99)) < 0.05
 
