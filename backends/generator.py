@@ -28,6 +28,7 @@ from graphdsl.nodes import (
     derive,
     evaluate_node,
 )
+from graphdsl.nodes.graph import infer
 
 from .function import Function, ReferenceFunction
 
@@ -84,6 +85,14 @@ class FunctionGenerator:
             except UnsupportedError as error:
                 reasons.append(str(error))
         raise UnsupportedError("; ".join(dict.fromkeys(reasons)) or f"no function for {type(core).__name__}")
+
+    def find(self, node: Node, inputs: Sequence[Tensor], device: Any) -> Function | None:
+        """The function, if any, for a node that is not in a graph yet."""
+        _, (output,) = infer(node, [tensor.info for tensor in inputs])
+        try:
+            return self.select(node, inputs, [Tensor(node, 0, output)], device)
+        except UnsupportedError:
+            return None
 
     def lower(self, graph: Graph, device: Any) -> tuple[dict[Node, Function], list[Support]]:
         """Rewrite `graph` until every node is addressing or has a function, and report on the original nodes."""

@@ -21,10 +21,10 @@ def finalize(request):
     return partial(Stream.finalize, **CONFIGURATIONS[request.param])
 
 
-@pytest.fixture(params=[*modules(), *["opencl"] * HAS_OPENCL])
+@pytest.fixture(params=[*modules(), *(name for name in CONFIGURATIONS if name.startswith("opencl"))])
 def finalize_quantized(request):
     """`Stream.finalize` for each target that has integer arithmetic of its own."""
-    return partial(Stream.finalize, target=request.param)
+    return partial(Stream.finalize, **CONFIGURATIONS.get(request.param, {"target": request.param}))
 
 
 @pytest.fixture(params=instruction_sets())

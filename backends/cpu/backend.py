@@ -7,10 +7,8 @@ from graphdsl.mutators.bands import run_in_bands
 from graphdsl.mutators.prologues import fuse_prologues
 from graphdsl.mutators.quantized_epilogues import fuse_quantized_epilogues
 from graphdsl.nodes import Graph, Node, Tensor, UnsupportedError
-from graphdsl.nodes.graph import infer
 
 from ..backend import Backend
-from ..function import Function
 from ..generator import Support
 from ..planner import plan
 from .device import Device, narrow_tiles
@@ -41,16 +39,9 @@ class CpuBackend(Backend):
         graph = graph.copy()
         self.device.weights = Slabs()  # or the weights of a short-lived plan would pin ever larger slabs
         for fuse in fuse_prologues, fuse_quantized_epilogues:
-            fuse(lambda node, inputs: bool(self._function(node, inputs)))(graph)
+            fuse(lambda node, inputs: bool(functions.find(node, inputs, self.device)))(graph)
         run_in_bands(2 * _BAND_BYTES_PER_THREAD, self.device.threads * _BAND_BYTES_PER_THREAD, self._by_rows)(graph)
         return CpuExecutable(plan(graph, functions, self.device, CACHE_LINE), self.device)
 
     def _by_rows(self, node: Node, inputs: Sequence[Tensor]) -> bool:
-        return getattr(self._function(node, inputs), "by_rows", False)
-
-    def _function(self, node: Node, inputs: Sequence[Tensor]) -> Function | None:
-        _, (output,) = infer(node, [tensor.info for tensor in inputs])
-        try:
-            return functions.select(node, inputs, [Tensor(node, 0, output)], self.device)
-        except UnsupportedError:
-            return None
+        return getattr(functions.find(node, inputs, self.device), "by_rows", False)

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from graphdsl.cython_kernels.arguments import Fold
 from graphdsl.nodes import Array, Convolution, Pool, derive
 
+from ..codes import encoding, folded_bias, is_codes, steps
 from ..function import require
 from ..views import View
-from .codes import encoding, folded_bias, is_codes, steps
 from .device import Device
 from .kernel_function import Fields, Launch, Linker, functions
 from .window_function import POINTER_BYTES, WindowFunction

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from graphdsl.nodes import FLOAT32, Elementwise
 
+from ..codes import is_codes
 from ..function import require
 from ..views import View
-from .codes import is_codes
 from .kernel_function import KernelFunction, Launch, Linker, functions
 from .programs import always_writing, compile_program, cycles_per_vector, require_short
 from .spaces import Loops, is_contiguous_inside

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from graphdsl.cython_kernels import arguments
 from graphdsl.nodes import FLOAT32, Array, Constant, Node, Tensor, TensorInfo, UnsupportedError, derive
 
+from ..codes import encoding
 from ..function import Function, require
 from ..generator import FunctionGenerator
 from ..views import Storage, View
-from .codes import encoding
 from .device import Device
 from .memory import Slabs, address
 

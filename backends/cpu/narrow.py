@@ -6,9 +6,9 @@ import numpy as np
 
 from graphdsl.nodes import Array, Constant, Convolution, Tensor, TensorInfo, derive
 
+from ..codes import encoding, folded_bias, steps, sums_fit_int32
 from ..function import require
 from ..views import View
-from .codes import encoding, folded_bias, steps
 from .convolution import DirectFunction
 from .kernel_function import Fields, functions
 from .readings import PaddedRows, Reading
@@ -48,9 +48,8 @@ class IntegerFunction(DirectFunction):
         fits = distances.min() >= -128 and distances.max() <= 127
         self.tile = self.device.integer_tile if fits else self.device.wide_integer_tile
         super().check()
-        largest = 255 * np.abs(distances).sum(axis=(1, 2, 3))
-        largest += sum(np.abs(np.asarray(bias.value, np.int64)) for bias in self.parameters[1:])
-        require(largest.max() < 2**31, "its sums could exceed int32")
+        bias = self.parameters[1:]
+        require(derive(sums_fit_int32, weights, weights.info, *bias).value, "its sums could exceed int32")
         # Codes become the tile's factors as (code ^ flip) - shift. `zero` is the factor that stands for zero.
         self.flip, unsigned_zero = encoding(x.info)["flip"], -encoding(x.info)["low"]
         self.shift = {"uint8": 0, "int8": 128}.get(self.tile.factor_type, unsigned_zero)

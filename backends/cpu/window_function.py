@@ -10,9 +10,9 @@ from graphdsl.nodes import Array, Operand, Program, Shape, TensorInfo, Window
 from graphdsl.nodes.convolution import filter_multipliers
 from graphdsl.nodes.graph import infer
 
+from ..codes import encoding, is_codes
 from ..function import require
 from ..views import CHANNELS_LAST, Order, View, row_major
-from .codes import encoding, is_codes
 from .kernel_function import Fields, KernelFunction, Linker
 from .programs import InRegisters, compile_program, cycles_per_vector, require_short
 from .spaces import space

@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from graphdsl.mutators.prologues import fuse_prologues
-from graphdsl.nodes import FLOAT32, Graph, checks
+from graphdsl.mutators.quantized_epilogues import fuse_quantized_epilogues
+from graphdsl.nodes import FLOAT32, Graph, UnsupportedError, checks
 
 from ..backend import Backend, Executable
 from ..generator import Support
@@ -56,18 +57,28 @@ class OpenCLBackend(Backend):
         return ["opencl"] if discovery.is_available() else []
 
     def support(self, graph: Graph) -> list[Support]:
+        self._check_precision(graph)
         return FUNCTIONS.lower(graph, self.limits)[1]
 
     def compile(self, graph: Graph) -> Executable:
         from .executable import OpenCLExecutable
 
         discovery.refuse_forked_child()
+        self._check_precision(graph)
         graph = graph.copy()
+        fuse_quantized_epilogues(lambda node, inputs: bool(FUNCTIONS.find(node, inputs, self.limits)))(graph)
         for mutator in fuse_prologues(takes_prologue), fuse_bottlenecks(self.limits), apply_winograd(self.limits):
             mutator(graph)
         steps = plan(graph, FUNCTIONS, self.limits, _ALIGNMENT, {FLOAT32: HALF} if self.limits.half else {})
         with self.device.explaining_errors():
             return OpenCLExecutable(self.device, steps, self.tuner)
+
+    def _check_precision(self, graph: Graph) -> None:
+        """Quantised operators keep whole numbers in float32 tensors, which halves would round."""
+        if self.limits.half and any(tensor.info.quantization for node in graph for tensor in graph.outputs(node)):
+            raise UnsupportedError(
+                "precision 'float16' would change the codes of this graph's quantised tensors; use 'float32'"
+            )
 
     def as_input(self, value: Any) -> Any:
         arrays = sys.modules.get("pyopencl.array")

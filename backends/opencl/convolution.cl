@@ -6,8 +6,23 @@
 // Depth is walked in steps, and can be shared out twice over: among SLICES copies of the tile within a work group,
 // and among SPLITS work groups. With STAGES, operands pass through a ring in local memory; without, each item
 // loads its own. Operands move in 16-byte fragments: four floats, or eight halves for the tensor cores.
+//
+// With CODES, what is called a channel is a word of four 8-bit ones, and sums are integers. Weights that are further
+// from their zero point than a byte can say are shared out among several PASSES over the window.
 
-#if TENSOR_CORES
+#if CODES
+typedef integers totals;
+#define PADDING ZERO_WORD
+#else
+typedef lanes totals;
+#define PADDING 0
+#define PASSES 1
+#endif
+
+#if CODES
+typedef uint4 fragment;
+#define PARTS 1
+#elif TENSOR_CORES
 typedef uint4 fragment;
 #define PARTS 4  // fragments of a pixel in one step, each held by another work item
 #define AS_FRAGMENT(value) as_uint4(narrow(value))
@@ -17,7 +32,7 @@ typedef float4 fragment;
 #define AS_FRAGMENT(value) (value)
 #endif
 
-#define TAPS (KERNEL_Y * KERNEL_X)
+#define TAPS (PASSES * KERNEL_Y * KERNEL_X)
 #define DEPTH (TAPS * CHANNELS)
 #define TILE_PIXELS (DOWN * ROWS)
 #define TILE_FILTERS (ACROSS * VECTORS * LANES)
@@ -64,15 +79,42 @@ INLINE Tap find_tap(uint pixel, uint depth) {
     if (PIXELS % TILE_PIXELS) pixel = min(pixel, (uint)PIXELS - 1);
     const uint block = CHANNEL_BLOCK < CHANNELS ? depth / CHANNEL_BLOCK / TAPS : 0;
     const uint tap = TAPS > 1 ? depth / CHANNEL_BLOCK - block * TAPS : 0;
+    const uint tap_y = PASSES > 1 ? tap / KERNEL_X % KERNEL_Y : tap / KERNEL_X;
     Tap at;
     at.image = pixel / (OUTPUT_Y * OUTPUT_X);
-    at.row = (int)(pixel / OUTPUT_X % OUTPUT_Y) * STRIDE_Y - PAD_Y + (int)(tap / KERNEL_X) * DILATION_Y;
+    at.row = (int)(pixel / OUTPUT_X % OUTPUT_Y) * STRIDE_Y - PAD_Y + (int)tap_y * DILATION_Y;
     at.column = (int)(pixel % OUTPUT_X) * STRIDE_X - PAD_X + (int)(tap % KERNEL_X) * DILATION_X;
     at.channel = TAPS > 1 ? block * CHANNEL_BLOCK + depth % CHANNEL_BLOCK : depth;
     at.present = (!(STEPS_OVERRUN || DEPTH % (PARTS * LANES)) | (depth < DEPTH))
                & (!PADDED | (((uint)at.row < INPUT_Y) & ((uint)at.column < INPUT_X)));
     return at;
 }
+
+#if CODES
+
+#define PATCH_AT(tap, group) x_at(tap.image, tap.row, tap.column, group, tap.channel * 4)
+
+INLINE uint patch_word(PARAMETERS, uint group, Tap at) {
+    if (!at.present) return PADDING;
+    if (PATCHES_ARE_WORDS) return *(global const uint *)PATCH_AT(at, group);
+    union { uint all; uchar each[4]; } word;
+    UNROLL for (int i = 0; i < 4; i++)  // bytes beyond the last channel meet weights of zero
+        word.each[i] = read_x(at.image, at.row, at.column, group, min(at.channel * 4 + i, BYTE_CHANNELS - 1));
+    return word.all;
+}
+
+INLINE fragment patch_fragment(PARAMETERS, uint group, uint pixel, uint depth) {
+#if PATCHES_ARE_FRAGMENTS
+    const Tap at = find_tap(pixel, depth);
+    if (!at.present) return (fragment)PADDING;
+    return *(global const fragment *)PATCH_AT(at, group);
+#else
+#define WORD(i) patch_word(ARGUMENTS, group, find_tap(pixel, depth + i))
+    return (fragment)(WORD(0), WORD(1), WORD(2), WORD(3));
+#endif
+}
+
+#else
 
 #define PATCH_AT(tap, group) x_at(tap.image, tap.row, tap.column, group, tap.channel)
 
@@ -93,6 +135,8 @@ INLINE fragment patch_fragment(PARAMETERS, uint group, uint pixel, uint depth) {
 #endif
 }
 
+#endif
+
 // ---- Weights: in each step, every block of 32 filters has four quarters of 8 * PARTS fragments.
 
 INLINE uint place_in_step(uint filter, int quarter) {
@@ -106,7 +150,7 @@ INLINE bool has_weights(uint step, uint place) {
 
 INLINE fragment weight_fragment(PARAMETERS, uint group, uint step, uint place) {
     if (!has_weights(step, place)) return (fragment)0;
-#if TENSOR_CORES
+#if TENSOR_CORES || CODES
     return *(global const fragment *)weights_at(group, step, place * LANES);
 #else
     return load_weights(group, step, place * LANES);
@@ -137,16 +181,26 @@ typedef struct { fragment patches[ROWS], weights[VECTORS][4]; } Operands;
             MULTIPLY_QUARTER(3, s67, depths)         \
         }
 
-INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) { MULTIPLY(lo) MULTIPLY(hi) }
+INLINE void multiply(totals sums[ROWS][VECTORS], const Operands *from) { MULTIPLY(lo) MULTIPLY(hi) }
 
 #else
+
+#if CODES
+INLINE totals multiply_add(uint patch, uint4 weights, totals sums) {
+    const uint factors = patch ^ TO_SIGNED;
+    return (totals)(add_dot(sums.s0, factors, weights.s0), add_dot(sums.s1, factors, weights.s1),
+                    add_dot(sums.s2, factors, weights.s2), add_dot(sums.s3, factors, weights.s3));
+}
+#else
+#define multiply_add(patch, weights, sums) fma((lanes)patch, weights, sums)
+#endif
 
 #define MULTIPLY(k)                                  \
     UNROLL for (int r = 0; r < ROWS; r++)            \
         UNROLL for (int v = 0; v < VECTORS; v++)     \
-            sums[r][v] = fma((lanes)from->patches[r].s##k, from->weights[v][k], sums[r][v]);
+            sums[r][v] = multiply_add(from->patches[r].s##k, from->weights[v][k], sums[r][v]);
 
-INLINE void multiply(lanes sums[ROWS][VECTORS], const Operands *from) {
+INLINE void multiply(totals sums[ROWS][VECTORS], const Operands *from) {
     MULTIPLY(0) MULTIPLY(1) MULTIPLY(2) MULTIPLY(3)
 }
 
@@ -171,7 +225,8 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
         local fragment *to = &stage->patches[pixel][part];
 #if PTX && PATCHES_ARE_FRAGMENTS
         const Tap tap = find_tap(at.first_pixel + pixel, depth);
-        start_copy(to, PATCH_AT(tap, at.group), tap.present);
+        if (PADDING && !tap.present) *to = (fragment)PADDING;  // a copy can only fill with zeros
+        else start_copy(to, PATCH_AT(tap, at.group), tap.present);
 #else
         *to = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel, depth);
 #endif
@@ -190,7 +245,7 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
     }
 }
 
-INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS], local Stage *ring) {
+INLINE void sum_steps(PARAMETERS, Place at, totals sums[ROWS][VECTORS], local Stage *ring) {
     UNROLL for (uint round = 0; round < STAGES - 1; round++) {
         if (round < ROUNDS) fill(ARGUMENTS, at, ring + round, round);
         END_COPIES();
@@ -230,7 +285,7 @@ INLINE void fetch(PARAMETERS, Place at, Operands *to, uint step) {
 }
 
 // Here the ring is in registers: a step's operands are requested again as soon as they have been used.
-INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS]) {
+INLINE void sum_steps(PARAMETERS, Place at, totals sums[ROWS][VECTORS]) {
     const uint first_step = at.first_step + at.slice * STEPS;
     Operands ring[STEPS];
     UNROLL for (int s = 0; s < STEPS; s++) fetch(ARGUMENTS, at, ring + s, first_step + s);
@@ -248,16 +303,16 @@ INLINE void sum_steps(PARAMETERS, Place at, lanes sums[ROWS][VECTORS]) {
 
 #define FILTER_VECTORS CEIL_DIV(FILTERS, LANES)
 #define SPLIT_VECTORS (GROUPS * PIXELS * FILTER_VECTORS)
-#define PARTIAL_SUM(split, vector) ((global lanes *)scratch)[(split) * SPLIT_VECTORS + (vector)]
+#define PARTIAL_SUM(split, vector) ((global totals *)scratch)[(split) * SPLIT_VECTORS + (vector)]
 
 // Places beyond the output repeat its edge, so that no branch stands between the epilogue's loads.
-INLINE lanes finish(PARAMETERS, Place at, lanes sum, uint pixel, uint filter) {
+INLINE totals finish(PARAMETERS, Place at, totals sum, uint pixel, uint filter) {
     if (PIXELS % TILE_PIXELS) pixel = min(pixel, (uint)PIXELS - 1);
     if (FILTERS % TILE_FILTERS) filter = min(filter, (uint)(FILTER_VECTORS - 1) * LANES);
     return SPLITS > 1 ? sum : epilogue(sum, pixel, at.group, filter);
 }
 
-INLINE void deliver(PARAMETERS, Place at, lanes result, uint pixel, uint filter) {
+INLINE void deliver(PARAMETERS, Place at, totals result, uint pixel, uint filter) {
     if ((PIXELS % TILE_PIXELS && pixel >= PIXELS) || (FILTERS % TILE_FILTERS && filter >= FILTERS)) return;
 #if SPLITS == 1
     store_y(result, pixel, at.group, filter);
@@ -270,10 +325,10 @@ INLINE void deliver(PARAMETERS, Place at, lanes result, uint pixel, uint filter)
 
 KERNEL void convolve(KERNEL_PARAMETERS) {
 #if STAGES || SLICES > 1
-    local lanes memory[CEIL_DIV(LOCAL_BYTES, sizeof(lanes))];  // the ring, and afterwards the slices' sums
+    local totals memory[CEIL_DIV(LOCAL_BYTES, sizeof(totals))];  // the ring, and afterwards the slices' sums
 #endif
     const Place at = find_place();
-    lanes sums[ROWS][VECTORS];
+    totals sums[ROWS][VECTORS];
     EACH_SUM(r, v) sums[r][v] = 0;
 #if STAGES
     sum_steps(ARGUMENTS, at, sums, (local Stage *)memory);
@@ -290,7 +345,7 @@ KERNEL void convolve(KERNEL_PARAMETERS) {
     EACH_SUM(r, v) memory[at.slice * area + pixel_in_tile(at, r) * width + filter_in_tile(at, v) / LANES] = sums[r][v];
     barrier(CLK_LOCAL_MEM_FENCE);
     for (uint i = get_local_id(0); i < area; i += GROUP_SIZE) {
-        lanes sum = memory[i];
+        totals sum = memory[i];
         UNROLL for (int slice = 1; slice < SLICES; slice++) sum += memory[slice * area + i];
         const uint pixel = at.first_pixel + i / width, filter = at.first_filter + i % width * LANES;
         deliver(ARGUMENTS, at, finish(ARGUMENTS, at, sum, pixel, filter), pixel, filter);
@@ -303,7 +358,7 @@ KERNEL void convolve(KERNEL_PARAMETERS) {
 KERNEL void join_splits(KERNEL_PARAMETERS) {
     const uint i = get_global_id(0);
     if (i >= SPLIT_VECTORS) return;
-    lanes sum = 0;
+    totals sum = 0;
     UNROLL for (int split = 0; split < SPLITS; split++) sum += PARTIAL_SUM(split, i);
     const uint filter = i % FILTER_VECTORS * LANES, pixel = i / FILTER_VECTORS % PIXELS;
     const uint group = i / FILTER_VECTORS / PIXELS;

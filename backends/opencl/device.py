@@ -18,9 +18,10 @@ from graphdsl.nodes import Array, Constant, GraphError
 
 from .limits import Limits
 from .programs import Program, ProgramCache
-from .source import define, read_files
+from .source import ON_CODES, define, read_files
 
 _NVIDIA = 0x10DE
+_DOT_EXTENSIONS = {"cl_khr_integer_dot_product": "KHR_DOT", "cl_arm_integer_dot_product_int8": "ARM_DOT"}
 _RESERVED_LOCAL_BYTES = 32  # some drivers keep a few for themselves
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -57,22 +58,35 @@ class Device:
             group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
             local_bytes=handle.local_mem_size - _RESERVED_LOCAL_BYTES,
             buffer_bytes=handle.max_mem_alloc_size,
-            ptx=self.is_nvidia and self._builds_ptx(),
+            ptx=self.is_nvidia and self._builds("ptx", PTX=1),
+            dot_product=self._find_dot_product(),
+            denormals=bool(handle.single_fp_config & cl.device_fp_config.DENORM),
+            exact_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             style=None if has_fast_local or self.is_nvidia else "registers",
         )
 
-    def _builds_ptx(self) -> bool:
+    def _find_dot_product(self) -> str | None:
+        listed = [name for extension, name in _DOT_EXTENSIONS.items() if extension in self.handle.extensions.split()]
+        candidates = ["PTX_DOT", *listed] if self.is_nvidia else listed
+        return next((name for name in candidates if self._builds("dot", DOT_PRODUCT=name)), None)
+
+    def _builds(self, file: str, **definitions: object) -> bool:
+        """Whether the compiler accepts the file's probe."""
         try:
             self._programs.build(
-                define({"LANES": 1, "GROUP_SIZE": 32, "PTX": 1, "PROBE": 1}) + read_files("lanes", "ptx")
+                define({"LANES": 1, "GROUP_SIZE": 32, "PROBE": 1, **definitions}) + read_files("lanes", file)
             )
         except cl.Error:
             return False
         return True
 
     def build(self, sources: Iterable[str]) -> dict[str, Program]:
-        head = define({"PTX": self.limits.ptx})
-        return {source: self._programs.build(head + source) for source in dict.fromkeys(sources)}
+        head = define({"PTX": self.limits.ptx, "DOT_PRODUCT": self.limits.dot_product or 0})
+        exact = self.limits.exact_division
+        return {
+            source: self._programs.build(head + source, exact and ON_CODES in source)
+            for source in dict.fromkeys(sources)
+        }
 
     def allocate(self, nbytes: int, *, mapped: bool = False) -> cl.Buffer:
         if nbytes > self.limits.buffer_bytes:

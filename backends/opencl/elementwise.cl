@@ -9,6 +9,13 @@ KERNEL void copy(KERNEL_PARAMETERS) {
     if (element < ELEMENTS) *y_at(element) = *x_at(element);
 }
 
+#elif defined(LOOKUP)
+
+KERNEL void lookup(KERNEL_PARAMETERS) {
+    const uint element = FIRST_ELEMENT;
+    if (element < ELEMENTS) *y_at(element) = *table_at(*x_at(element));
+}
+
 #elif defined(ELEMENTWISE)
 
 KERNEL void elementwise(KERNEL_PARAMETERS) {

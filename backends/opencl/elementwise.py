@@ -1,4 +1,4 @@
-"""Copies, elementwise programs and resampling: a work item for each vector of the output."""
+"""Copies, lookups, elementwise programs and resampling: a work item for each vector of the output."""
 
 from __future__ import annotations
 
@@ -10,8 +10,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphdsl.nodes import Array, Copy, Elementwise, Node, Operand, Program, Resample, Tensor
+from graphdsl.nodes import (
+    FLOAT32,
+    Array,
+    Copy,
+    Elementwise,
+    Lookup,
+    Node,
+    Operand,
+    Program,
+    Resample,
+    Tensor,
+    TensorInfo,
+)
 
+from ..function import require
 from ..views import Order, View, coalesce
 from .kernel import (
     FUNCTIONS,
@@ -26,6 +39,7 @@ from .kernel import (
     widest_lanes,
 )
 from .limits import Limits
+from .quantized import require_computable
 from .source import Argument
 
 
@@ -53,24 +67,28 @@ def _kernel(entry: str, sizes: Mapping[str, int], inputs: Sequence[Argument], y:
     return Kernel("elementwise", definitions, inputs, y, build=partial(strip_build, entry, y.view.size), **rest)
 
 
-def program_kernel(limits: Limits, program: Program, inputs: Sequence[View], output: View) -> Kernel:
+def program_kernel(
+    limits: Limits, program: Program, inputs: Sequence[View], output: View, meanings: Sequence[TensorInfo]
+) -> Kernel:
+    """`meanings` describes the inputs and then the output."""
     first, *others = views = [view.broadcast(output.shape) for view in inputs]
-    x, y = Argument("x", first, [output.order]), Argument("y", output, [output.order])
-    source, operands = attach("program", program, y, others)
+    x, y = Argument("x", first, [output.order], meanings[0]), Argument("y", output, [output.order], meanings[-1])
+    source, operands = attach("program", program, y, others, meanings=meanings[1:-1])
+    on_codes = any(info.dtype.itemsize == 1 for info in meanings)
     variants = _strips(limits, _lanes_along(output.order, [*views, output]))
-    return _kernel("elementwise", {}, [x, *operands], y, variants=variants, programs=source)
+    return _kernel("elementwise", {}, [x, *operands], y, variants=variants, programs=source, on_codes=on_codes)
 
 
 def copy_kernel(limits: Limits, source: View, destination: View) -> Kernel:
     """Floats move in vectors, and change their storage type on the way if they have to."""
     if destination.dtype != source.dtype or source.dtype == np.float32:
-        return program_kernel(limits, Operand(0), [source], destination)
-    bits = np.dtype(f"u{source.dtype.itemsize}")
-    x, y = (
-        Argument(name, replace(view, dtype=bits), [destination.order])
-        for name, view in {"x": source, "y": destination}.items()
-    )
+        return program_kernel(limits, Operand(0), [source], destination, [TensorInfo(source.shape)] * 2)
+    x, y = _bits("x", source, destination.order), _bits("y", destination, destination.order)
     return _kernel("copy", {}, [x], y, variants=_strips(limits, 1))
+
+
+def _bits(name: str, view: View, order: Order) -> Argument:
+    return Argument(name, replace(view, dtype=np.dtype(f"u{view.dtype.itemsize}")), [order])
 
 
 @FUNCTIONS.register(Copy)
@@ -79,14 +97,29 @@ class CopyFunction(KernelFunction):
         return copy_kernel(self.device, inputs[0], output)
 
 
+@FUNCTIONS.register(Lookup)
+class LookupFunction(KernelFunction):
+    def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Limits) -> None:
+        super().__init__(node, inputs, outputs, device)
+        require(not (device.half and inputs[1].dtype == FLOAT32), "its entries would have to be narrowed")
+
+    def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
+        x, entries = _bits("x", inputs[0], output.order), _bits("table", inputs[1], (0,))
+        return _kernel("lookup", {}, [x, entries], _bits("y", output, output.order), variants=_strips(self.device, 1))
+
+
 @FUNCTIONS.register(Elementwise)
 class ElementwiseFunction(FloatFunction):
     def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Limits) -> None:
         super().__init__(node, inputs, outputs, device)
         self.overwrites = range(len(inputs))
 
+    def check_types(self) -> None:
+        require_computable(self.node.program, self.inputs, self.outputs[0].info, self.device)
+
     def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
-        return program_kernel(self.device, self.node.program, inputs, output)
+        meanings = [tensor.info for tensor in (*self.inputs, *self.outputs)]
+        return program_kernel(self.device, self.node.program, inputs, output, meanings)
 
 
 @FUNCTIONS.register(Resample)

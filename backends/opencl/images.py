@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from graphdsl.nodes import Fused, Operand, Shape, Window
 
+from ..codes import is_codes
 from ..views import CHANNELS_LAST, Order, View
 from .kernel import Attachment, FloatFunction, attach
 from .source import Argument
@@ -17,6 +18,10 @@ _FEW_CHANNELS = 4
 
 class ImageFunction(FloatFunction):
     fuses = True
+
+    @property
+    def on_codes(self) -> bool:
+        return is_codes(self.inputs[0].info)
 
     def reads(self, index: int, view: View) -> bool:
         """Any strides work, but gathering many channels for every tap costs more than one copy."""
@@ -41,8 +46,12 @@ def attach_epilogue(
     program = fused.epilogue or Operand(0)
     if len(core[-1].shape) == 1:
         program = program.substitute([Operand(0) + Operand(1), *map(Operand, range(2, 2 + len(others)))])
-        others = [core[-1].broadcast((1, 1, *core[-1].shape)).permute((2, 0, 1)), *others]
+        others = [along_channels(core[-1]), *others]
     return attach(name, program, output, others, arrange)
+
+
+def along_channels(vector: View) -> View:
+    return vector.broadcast((1, 1, *vector.shape)).permute((2, 0, 1))
 
 
 def by_group(shape: Shape, groups: int, view: View) -> View:

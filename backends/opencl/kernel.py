@@ -6,17 +6,18 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from graphdsl.nodes import Array, Constant, Node, Program, Tensor, derive
+from graphdsl.nodes import Array, Constant, Node, Program, Tensor, TensorInfo, derive
 
 from ..function import Function, require
 from ..generator import FunctionGenerator
 from ..views import Buffer, Storage, View, row_major
 from .limits import Limits
-from .source import Argument, define, memory_of, print_arguments, print_program, read_files
+from .source import ON_CODES, Argument, define, memory_of, print_arguments, print_program, read_files
 
 FUNCTIONS = FunctionGenerator()
 
@@ -57,6 +58,8 @@ class Kernel:
     """The most promising first."""
     build: Callable[[Any], Build]
     programs: str = ""
+    on_codes: bool = False
+    """Whether it computes on 8-bit data."""
 
     @property
     def arguments(self) -> list[Argument]:
@@ -81,7 +84,11 @@ class Kernel:
         chosen = {name.upper(): value for name, value in variant._asdict().items()}
         launch = {"GROUP_SIZE": build.grids[0].group_size, "SCRATCH": build.scratch_bytes > 0}
         head = define({**chosen, **build.definitions, **launch})
-        return head + read_files("lanes", "operations") + self._task + read_files("ptx", self.file)
+        if self.on_codes:
+            head += ON_CODES + read_files("lanes", "operations", "codes", "dot")
+        else:
+            head += read_files("lanes", "operations")
+        return head + self._task + read_files("ptx", self.file)
 
 
 class KernelFunction(Function):
@@ -94,12 +101,15 @@ class KernelFunction(Function):
 
 
 class FloatFunction(KernelFunction):
-    """A function that computes in float32, on float32 or float16 data."""
+    """A function that computes in float32, on float32 or float16 data unless it overrides `check_types`."""
 
     def __init__(self, node: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], device: Limits) -> None:
         super().__init__(node, inputs, outputs, device)
-        for info in (tensor.info for tensor in (*inputs, *outputs)):
-            require(info.dtype in (np.float32, HALF), f"OpenCL kernels take float32 and float16, got {info}")
+        self.check_types()
+
+    def check_types(self) -> None:
+        for info in (tensor.info for tensor in (*self.inputs, *self.outputs)):
+            require(info.dtype in (np.float32, HALF), f"its OpenCL kernel takes float32 and float16, got {info}")
 
 
 class Attachment(NamedTuple):
@@ -115,11 +125,12 @@ def attach(
     main: Argument,
     others: Sequence[View],
     arrange: Callable[[View], View] = lambda view: view,
+    meanings: Sequence[TensorInfo] = (),
 ) -> Attachment:
     """The program of `main` and `others`, which `arrange` gives the axes of `main` if broadcasting cannot."""
     arguments = [
-        Argument(f"{name}{index}", arrange(view).broadcast(main.view.shape), main.coordinates)
-        for index, view in enumerate(others, 1)
+        Argument(f"{name}{index}", arrange(view).broadcast(main.view.shape), main.coordinates, meaning)
+        for index, (view, meaning) in enumerate(zip_longest(others, meanings), 1)
     ]
     return Attachment(print_program(name, program, main, arguments), arguments)
 

@@ -1,5 +1,5 @@
 // Opens every program: the vector type that kernels compute in, and the way to and from memory.
-// Arithmetic is always float; half is only a storage format, so no extension is needed.
+// Real arithmetic is always float; half is only a storage format, so no extension is needed.
 
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -62,27 +62,27 @@ INLINE void write_half(float value, global half *at) { vstore_half_rte(value, 0,
 
 // Lanes lie `stride` apart, and only `count` of them exist. `run` elements are known to be adjacent and
 // aligned; it is a constant, like `stride`, so each use compiles to one of the branches.
-#define DEFINE_ACCESS(type, stored, decode, encode)                                           \
-    INLINE lanes load_##type(global const type *at, int stride, int run, int count) {         \
+#define DEFINE_ACCESS(type, vector, Vector, stored, decode, encode)                           \
+    INLINE vector load_##type(global const type *at, int stride, int run, int count) {        \
         if (run >= LANES) return decode(*(global const stored *)at);                          \
-        if (stride == 0) return (lanes)read_##type(at);                                       \
-        Lanes value;                                                                          \
+        if (stride == 0) return (vector)read_##type(at);                                      \
+        Vector value;                                                                         \
         UNROLL for (int i = 0; i < LANES; i++)                                                \
             value.each[i] = i < count ? read_##type(at + i * stride) : 0;                     \
         return value.all;                                                                     \
     }                                                                                         \
-    INLINE void store_##type(lanes all, global type *at, int stride, int run, int count) {    \
+    INLINE void store_##type(vector all, global type *at, int stride, int run, int count) {   \
         if (run >= LANES) {                                                                   \
             *(global stored *)at = encode(all);                                               \
             return;                                                                           \
         }                                                                                     \
-        const Lanes value = {all};                                                            \
+        const Vector value = {all};                                                           \
         UNROLL for (int i = 0; i < LANES; i++)                                                \
             if (i < count) write_##type(value.each[i], at + i * stride);                      \
     }
 
-DEFINE_ACCESS(float, lanes, , )
-DEFINE_ACCESS(half, half_lanes, widen, narrow)
+DEFINE_ACCESS(float, lanes, Lanes, lanes, , )
+DEFINE_ACCESS(half, lanes, Lanes, half_lanes, widen, narrow)
 
 // A pixel of the images `x`, or `fill` beyond their edge. Loading the nearest pixel regardless leaves no branch,
 // so that all of a window's loads can be in flight together.

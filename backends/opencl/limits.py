@@ -15,6 +15,11 @@ class Limits:
     buffer_bytes: int
     ptx: bool = False
     """Whether kernels may use NVIDIA's tensor cores and asynchronous copies."""
+    dot_product: str | None = None
+    """The device's dot product of bytes, as dot.cl names it."""
+    denormals: bool = False
+    exact_division: bool = False
+    """Whether float32 division can be made to round correctly."""
     style: str | None = None
     """Whether convolutions must use local memory ("local"), must not ("registers"), or may choose."""
     half: bool = False

@@ -2,8 +2,19 @@
 
 INLINE lanes op_add(lanes a, lanes b) { return a + b; }
 INLINE lanes op_sub(lanes a, lanes b) { return a - b; }
-INLINE lanes op_mul(lanes a, lanes b) { return a * b; }
 INLINE lanes op_div(lanes a, lanes b) { return a / b; }
+
+#if CODES && (PTX || defined(__NV_CL_C_VERSION))
+// NVIDIA's assembler is free to fuse a product with a sum, unless the product names its rounding.
+INLINE lanes op_mul(lanes a, lanes b) {
+    Lanes left = {a}, right = {b}, product;
+    UNROLL for (int i = 0; i < LANES; i++)
+        __asm__("mul.rn.f32 %0, %1, %2;" : "=f"(product.each[i]) : "f"(left.each[i]), "f"(right.each[i]));
+    return product.all;
+}
+#else
+INLINE lanes op_mul(lanes a, lanes b) { return a * b; }
+#endif
 
 // Unlike fmax and fmin, these pass a NaN on.
 INLINE lanes op_max(lanes a, lanes b) { return a < b || b != b ? b : a; }
@@ -22,7 +33,7 @@ INLINE lanes op_sigmoid(lanes x) { return native_recip(1.0f + native_exp(-x)); }
 INLINE lanes op_sigmoid(lanes x) { return 1.0f / (1.0f + exp(-x)); }
 #endif
 INLINE lanes op_softplus(lanes x) { return op_max(x, (lanes)0) + log1p(exp(-fabs(x))); }
-INLINE lanes op_leaky_relu(lanes x, lanes slope) { return x > 0.0f ? x : x * slope; }
+INLINE lanes op_leaky_relu(lanes x, lanes slope) { return x > 0.0f ? x : op_mul(x, slope); }
 INLINE lanes op_elu(lanes x, lanes alpha) { return x > 0.0f ? x : alpha * expm1(x); }
 INLINE lanes op_silu(lanes x) { return x * op_sigmoid(x); }
 INLINE lanes op_hard_swish(lanes x) { return x * op_clamp((x + 3.0f) * (1.0f / 6), (lanes)0, (lanes)1); }

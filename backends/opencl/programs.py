@@ -21,6 +21,7 @@ from .files import replace_file
 Program: TypeAlias = _cl._Program
 
 _OPTIONS = b"-cl-std=CL1.2 -w"
+_EXACT_DIVISION = b" -cl-fp32-correctly-rounded-divide-sqrt"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -34,15 +35,16 @@ class ProgramCache:
     def __init__(self, context: cl.Context, device: cl.Device, identity: str) -> None:
         self._context, self._device, self._identity = context, device, identity
 
-    def build(self, source: str) -> Program:
-        key = hashlib.sha256(b"\0".join([self._identity.encode(), _OPTIONS, source.encode()])).digest()
+    def build(self, source: str, exact_division: bool = False) -> Program:
+        options = _OPTIONS + _EXACT_DIVISION if exact_division else _OPTIONS
+        key = hashlib.sha256(b"\0".join([self._identity.encode(), options, source.encode()])).digest()
         path = cache_folder() / key.hex()
         with suppress(OSError, cl.Error):
             entry = path.read_bytes()
             checksum, binary = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
             if checksum == _checksum(key, binary):
-                return self._compile(Program(self._context, [self._device], [binary]))
-        program = self._compile(Program(self._context, source))
+                return self._compile(Program(self._context, [self._device], [binary]), options)
+        program = self._compile(Program(self._context, source), options)
         with suppress(OSError, cl.Error):
             devices = cast(list[cl.Device], program.get_info(cl.program_info.DEVICES))
             binaries = cast(list[bytes], program.get_info(cl.program_info.BINARIES))
@@ -50,10 +52,10 @@ class ProgramCache:
             replace_file(path, _checksum(key, binary) + binary)
         return program
 
-    def _compile(self, program: Program) -> Program:
+    def _compile(self, program: Program, options: bytes) -> Program:
         # `build` would turn the compiler's chatter into warnings, and write failed sources to files.
         try:
-            program._build(_OPTIONS, [self._device])
+            program._build(options, [self._device])
         except cl.Error as error:
             error.add_note(str(program.get_build_info(self._device, cl.program_build_info.LOG)))
             raise

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from graphdsl.nodes import Array, Convolution, Node, Pool, Tensor, Window
+from graphdsl.nodes import FLOAT32, Array, Convolution, Node, Pool, Tensor, Window, derive
 
+from ..codes import steps
 from ..function import require
 from ..views import View
 from .convolution import weight_storage
 from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, attach_epilogue, window_definitions
-from .kernel import FUNCTIONS, Build, Grid, Kernel, ceil_div, table, widest_lanes
+from .kernel import FUNCTIONS, Attachment, Build, Grid, Kernel, ceil_div, table, widest_lanes
 from .limits import Limits
+from .quantized import attach_requantization, require_integer_sums, unscaled
 from .source import Argument
 
 _LARGEST_UNROLLED = 49
@@ -39,8 +42,8 @@ class SlidingFunction(ImageFunction):
         require(not self.fused.prologue, "depthwise convolutions and pools take no prologue")
 
     def slide(self, kind: str, tables: Sequence[Argument], inputs: Sequence[View], output: View) -> Kernel:
-        x, y = Argument("x", inputs[0], IMAGE_ROW_COLUMN_CHANNEL), Argument("y", output, IMAGE_ROW_COLUMN_CHANNEL)
-        epilogue, operands = attach_epilogue(self.fused, inputs, y)
+        x = Argument("x", inputs[0], IMAGE_ROW_COLUMN_CHANNEL, unscaled(self.inputs[0].info))
+        y, (epilogue, operands) = self.ending(inputs, Argument("y", output, IMAGE_ROW_COLUMN_CHANNEL))
         definitions = {
             kind: True,
             "IMAGES": output.shape[0],
@@ -49,7 +52,11 @@ class SlidingFunction(ImageFunction):
             **window_definitions(self.window),
         }
         patches = sorted(self._patches(widest_lanes(output.shape[1], output)), key=self._cost)
-        return Kernel("sliding", definitions, [x, *tables, *operands], y, patches, self._build, epilogue)
+        return Kernel("sliding", definitions, [x, *tables, *operands], y, patches, self._build, epilogue, self.on_codes)
+
+    def ending(self, inputs: Sequence[View], y: Argument) -> tuple[Argument, Attachment]:
+        """The output and the epilogue. Codes are worked on as their distances from the zero point."""
+        return replace(y, meaning=unscaled(self.outputs[0].info)), attach_epilogue(self.fused, inputs, y)
 
     def _patches(self, lanes: int) -> list[Patch]:
         window = self.window
@@ -86,8 +93,21 @@ class DepthwiseFunction(SlidingFunction):
         require(1 < self.node.groups == inputs[0].shape[1] == outputs[0].shape[1], "not depthwise")
         self.window = self.node.window(inputs[0].shape, inputs[1].shape)
 
+    def check_types(self) -> None:
+        if not self.on_codes:
+            return super().check_types()
+        require(math.prod(self.inputs[1].shape[2:]) * 255 * 255 < 2**24, "float32 cannot hold its sums")
+        return require_integer_sums(self.fused, self.inputs, self.outputs[0].info, self.device)
+
+    def ending(self, inputs: Sequence[View], y: Argument) -> tuple[Argument, Attachment]:
+        if self.on_codes:
+            return y, attach_requantization(self.fused, self.inputs, inputs, y, input_zero=0)
+        return super().ending(inputs, y)
+
     def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
-        return self.slide("DEPTHWISE", [table("weights", _by_tap, self.inputs[1], self.storage)], inputs, output)
+        weights = self.inputs[1]
+        values, storage = (derive(steps, weights, weights.info), FLOAT32) if self.on_codes else (weights, self.storage)
+        return self.slide("DEPTHWISE", [table("weights", _by_tap, values, storage)], inputs, output)
 
 
 def _by_tap(weights: Array, storage: np.dtype[np.floating]) -> Array:
@@ -100,6 +120,11 @@ class PoolFunction(SlidingFunction):
         super().__init__(node, inputs, outputs, device)
         require(self.node.kind != "l2" and not self.node.is_global(inputs[0].shape), "expands to simpler nodes")
         self.window = self.node.window(inputs[0].shape)
+
+    def check_types(self) -> None:
+        same_codes = self.on_codes and self.inputs[0].info.quantization == self.outputs[0].info.quantization
+        if not (same_codes and self.node.kind == "max" and not self.fused.epilogue):
+            super().check_types()
 
     def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
         if self.node.kind == "max":

@@ -10,13 +10,16 @@ from importlib.resources import files
 
 import numpy as np
 
-from graphdsl.nodes import Apply, Literal, Operand, Program
+from graphdsl.nodes import Apply, Literal, Operand, Program, TensorInfo
 
+from ..codes import encoding
 from ..views import Buffer, Storage, View, coalesce
 
 WIDEST_RUN = 8
+ON_CODES = "#define CODES 1\n"
+"""Marks a source whose arithmetic has to give the reference's bits."""
 
-_FLOATS = {np.dtype(np.float32): "float", np.dtype(np.float16): "half"}
+_ELEMENTS = {"float32": "float", "float16": "half", "uint8": "uchar", "int8": "char", "int32": "int"}
 _BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 
 
@@ -24,13 +27,15 @@ _BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 class Argument:
     """A view as a kernel sees it: each of its coordinates walks some of the view's axes, in row-major order.
 
-    The kernel gets `name_at(coordinates)` and, for floats, `read_name`, `load_name` and `store_name`.
-    The last two move a vector, which runs along the last coordinate.
+    The kernel gets `name_at(coordinates)` and, for types that it computes on, `read_name`, `load_name` and
+    `store_name`. The last two move a vector, which runs along the last coordinate.
     """
 
     name: str
     view: View
     coordinates: Sequence[Sequence[int]]
+    meaning: TensorInfo | None = None
+    """What its bytes stand for, if vectors are to be real values rather than the integers themselves."""
 
     @property
     def _last_loop(self) -> tuple[int, int]:
@@ -44,7 +49,7 @@ class Argument:
         if stride != 1:
             return 1
         others = [s for axes in self.coordinates for s in coalesce([self.view], axes)[1][0]][:-1]
-        return math.gcd(WIDEST_RUN, size, self.view.offset, *others)
+        return math.gcd(max(WIDEST_RUN, 16 // self.view.dtype.itemsize), size, self.view.offset, *others)
 
     @property
     def is_constant(self) -> bool:
@@ -54,15 +59,18 @@ class Argument:
         name, names = self.name, _coordinate_names(self)
         listed = ", ".join(names)
         terms = [term for each, axes in zip(names, self.coordinates, strict=True) for term in self._terms(each, axes)]
-        stored = _FLOATS.get(self.view.dtype) or _BITS[self.view.dtype.itemsize]
+        stored = _ELEMENTS.get(self.view.dtype.name) or _BITS[self.view.dtype.itemsize]
         offset = self.view.offset if self.is_constant else f"{name}_offset"
         yield f"{name}_at({listed})", f"((global {stored} *){memory} + {offset} + ({' + '.join(terms) or 0}))"
-        if element := _FLOATS.get(self.view.dtype):
+        if element := _ELEMENTS.get(self.view.dtype.name):
             extent = math.prod(self.view.shape[axis] for axis in self.coordinates[-1])
             place = f"{name}_at({listed}), {self._last_loop[1]}, {self.run}, {extent} - (int)({names[-1]})"
             yield f"read_{name}({listed})", f"read_{element}({name}_at({listed}))"
-            yield f"load_{name}({listed})", f"load_{element}({place})"
-            yield f"store_{name}(value, {listed})", f"store_{element}(value, {place})"
+            loaded, value = f"load_{element}({place})", "value"
+            if self.meaning and self.view.dtype.itemsize == 1:
+                loaded, value = print_decode(loaded, self.meaning), print_encode(value, self.meaning)
+            yield f"load_{name}({listed})", loaded
+            yield f"store_{name}(value, {listed})", f"store_{element}({value}, {place})"
 
     def _terms(self, coordinate: str, axes: Sequence[int]) -> Iterator[str]:
         sizes, (strides,) = coalesce([self.view], axes)
@@ -74,6 +82,21 @@ class Argument:
 
 def _coordinate_names(argument: Argument) -> list[str]:
     return [f"i{index}" for index in range(len(argument.coordinates))]
+
+
+def coordinates_of(argument: Argument) -> str:
+    """The parameters of a macro that takes a place in `argument`."""
+    return ", ".join(_coordinate_names(argument))
+
+
+def print_decode(codes: str, info: TensorInfo) -> str:
+    fields = encoding(info)
+    return f"decode({codes}, {fields['zero_point']}, {_token(float(fields['scale']))})"
+
+
+def print_encode(real: str, info: TensorInfo) -> str:
+    fields = encoding(info)
+    return f"encode({real}, {fields['zero_point']}, {_token(float(fields['reciprocal']))}, {fields['low']})"
 
 
 def define(values: Mapping[str, object]) -> str:
@@ -126,7 +149,7 @@ def print_program(name: str, program: Program | None, main: Argument, others: Se
                     f"    const lanes t{index} = op_{operation}({', '.join(map(values.__getitem__, arguments))});\n"
                 )
     operands = ", ".join(f"lanes x{number}" for number in range(1 + len(others)))
-    at = ", ".join(_coordinate_names(main))
+    at = coordinates_of(main)
     loads = "".join(f", load_{other.name}({at})" for other in others)
     function = f"INLINE lanes apply_{name}({operands}) {{\n{''.join(lines)}    return {values[program]};\n}}\n"
     return function + define({f"{name}(value, {at})": f"apply_{name}(value{loads})"})

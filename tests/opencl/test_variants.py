@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from opencl_support import Forcing, check, kernels_of
-from support import build, noise
+from support import assert_like_reference, build, noise
+from test_quantized_operators import codes, convolution, elementwise, scale, x0, x1
 
 from graphdsl import *
 from graphdsl.backends.opencl.tiles import Tile
@@ -43,6 +44,36 @@ def test_convolution_tiles(case, tile, precision):
     tuner = Forcing("convolution", **TILES[tile]._asdict())
     network = check(CONVOLUTIONS[case], precision=precision, tuner=tuner)
     assert TILES[tile] in [compiled.variant for compiled in kernels_of(network)]
+
+
+# Patches that are read by the fragment, by the word and by the byte.
+ON_CODES = {
+    "fragments": (32, elementwise(x0 + x1, "uint8", convolution("uint8", 32, 32, 3, 32, padding=1), IdentityLayer())),
+    "words": (12, convolution("uint8", 6, 12, 2, 32, ("uint8", 0), stride=2, padding=1)),
+    "bytes": (10, convolution("uint8", 6, 5, 3, padding=1, groups=2)),
+}
+
+
+def check_codes(channels, *layers, **options):
+    x = codes((1, 5, 4, channels), "uint8")
+    stream = Stream() << InputLayer(x.shape, x.dtype, quantization=scale(0.5, x.dtype, 5)) << [CHANNELS_FIRST, *layers]
+    network = stream.finalize("opencl", **options)
+    assert_like_reference(network, stream, x)
+    return kernels_of(network)
+
+
+@pytest.mark.parametrize("tile", TILES)
+@pytest.mark.parametrize("case", ON_CODES)
+def test_convolutions_of_codes(case, tile):
+    kernels = check_codes(*ON_CODES[case], tuner=Forcing("convolution", **TILES[tile]._asdict()))
+    assert kernels[0].variant == TILES[tile]
+
+
+def test_windows_and_tables_on_codes():
+    depthwise = convolution("uint8", 6, 1, 3, step=2, padding=1, groups=6)
+    layers = depthwise, PoolingLayer("max", 2, padding=1), ActivationLayer("tanh")
+    kernels = check_codes(6, *layers, tuner=Forcing("sliding", rows=2, columns=4))
+    assert [compiled.kernel.file for compiled in kernels[:3]] == ["sliding", "sliding", "elementwise"]
 
 
 @pytest.mark.parametrize(("shape", "filters", "padding"), [((2, 64, 9, 14), 12, 1), ((1, 5, 7, 6), 3, (2, 0, 0, 3))])

@@ -37,3 +37,9 @@ def steps(weights: Array, info: TensorInfo) -> Array:
 def folded_bias(weights: Array, info: TensorInfo, input_zero: int, bias: Array | int = 0) -> Array:
     """The bias for sums over inputs from which their zero point, `input_zero`, has not been taken."""
     return np.asarray(bias - input_zero * steps(weights, info).sum(axis=(1, 2, 3), dtype=np.int64))
+
+
+def sums_fit_int32(weights: Array, info: TensorInfo, bias: Array | int = 0) -> Array:
+    """Whether they do for every input."""
+    largest = 255 * np.abs(steps(weights, info)).sum(axis=(1, 2, 3), dtype=np.int64)
+    return np.asarray((largest + np.abs(np.asarray(bias, np.int64))).max() < 2**31)
