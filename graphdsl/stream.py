@@ -14,8 +14,8 @@ from graphdsl.backends import Support, create_backend
 from graphdsl.mutators import DEFAULT_MUTATORS, Mutator, resolve_mutators
 from graphdsl.nodes import Constant, Graph, GraphError, Input, Node, Output, Shape, Tensor, specialise
 
-from .layers.base import Layer, LayerLike, as_layer
 from .collector import collector_paused
+from .layers.base import Layer, LayerLike, as_layer
 from .network import Network
 from .weights import Weights, WeightSource
 

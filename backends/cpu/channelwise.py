@@ -40,7 +40,7 @@ class ChannelwiseFunction(WindowFunction):
         }
         cycles = self.pixels * -(-self.y[1] // self.device.lanes) * taps * 0.7 + self.epilogue_cycles
         units, scratch = self.y[0] * self.y[2], taps * rows * columns * POINTER_BYTES
-        return Launch("channelwise", fields | tables, units, cycles, scratch, grain=rows)
+        return Launch("channelwise", fields | tables, units, cycles, scratch, grain=6 * rows)
 
 
 @functions.register(Pool)

@@ -61,7 +61,9 @@ class DirectFunction(GemmFunction):
         """Whether a pixel has too few channels to be worth a pointer, as in a first layer, and rows can be staged."""
         window = self.window
         overlapping = all(stride <= size for stride, size in zip(window.stride, window.kernel, strict=True))
-        return self.x[1] <= _MOST_STAGED_CHANNELS and self.node.groups == 1 and window.dilation == (1, 1) and overlapping
+        return (
+            self.x[1] <= _MOST_STAGED_CHANNELS and self.node.groups == 1 and window.dilation == (1, 1) and overlapping
+        )
 
     def reading(self, view: View) -> Reading:
         kind = Reading

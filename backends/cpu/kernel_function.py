@@ -39,7 +39,7 @@ class Launch:
     cycles: float
     scratch_bytes: int = 0
     grain: int = 1
-    """How many units the kernel does best in one go."""
+    """The fewest units that are worth a further task."""
     struct: str = ""
     """The kernel's argument struct, if it is not named after the kernel."""
 
