@@ -66,7 +66,9 @@ cdef inline Size ceil_div(Size a, Size b) noexcept nogil:
     return (a + b - 1) // b
 
 
-cdef Size work_through(const Job* job, Size index, int lane, bint from_front, Size task, Context* context) noexcept nogil:
+cdef Size work_through(
+    const Job* job, Size index, int lane, bint from_front, Size task, Context* context
+) noexcept nogil:
     """Run `task` and whatever more can be claimed of the lane's share, and return how many tasks that was."""
     cdef const Launch* launch = job.launches + index
     cdef Size done = 0

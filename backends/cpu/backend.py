@@ -16,6 +16,7 @@ from .executable import CpuExecutable
 from .kernel_function import functions
 from .memory import CACHE_LINE, Slabs
 
+# On Zen 5, smaller tensors stream from L3 about as fast, and their bands only move rows between cores.
 _BAND_BYTES_PER_THREAD = 1500 << 10
 
 

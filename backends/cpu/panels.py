@@ -108,7 +108,7 @@ class Panels:
         def fill(indices: Iterable[int]) -> None:
             plain = np.empty(given * max(runs) if transforms else 0, np.float32)
             for index in indices:
-                source = np.require(panels[index], np.float32, "CA")
+                source = np.require(panels[index], np.float32, ["C", "A"])
                 first_target = address(plain) if transforms else targets[index]
                 device.pack_panel(first_target, address(source), len(source), self.words * given // outer, outer)
                 if transforms:

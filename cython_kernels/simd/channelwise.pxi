@@ -65,6 +65,8 @@ cdef inline void aim(
     cdef const Epilogue* epilogue = &self.epilogue
     cdef char* first = <char*>pixel_in(&epilogue.output, context, patch.pixel, 0)
     cdef Size stride = epilogue.output.row * epilogue.output.encoding.item_size
+    cdef const float* row_scales = <const float*>self.row_scales
+    cdef const float* column_scales = <const float*>self.column_scales
     cdef Size row, column
     cdef int y, x
     for y in range(PATCH_HEIGHT):
@@ -72,9 +74,7 @@ cdef inline void aim(
             row, column = min(y, patch.rows - 1), min(x, patch.columns - 1)
             target.pixels[y * PATCH_WIDTH + x] = first + (row * self.window.output[1] + column) * stride
             if fold == Fold.SUM:
-                target.scales[y * PATCH_WIDTH + x] = (
-                    (<const float*>self.row_scales)[patch.y + row] * (<const float*>self.column_scales)[patch.x + column]
-                )
+                target.scales[y * PATCH_WIDTH + x] = row_scales[patch.y + row] * column_scales[patch.x + column]
     target.encoding, target.clamps = epilogue.output.encoding, epilogue.clamps
     target.low, target.high = splat(epilogue.low), splat(epilogue.high)
 

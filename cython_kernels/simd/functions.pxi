@@ -35,8 +35,8 @@ cdef inline vec exp2(vec x) noexcept nogil:
     """Coarser and shorter than `exp`, for the activations that follow every layer of some networks."""
     cdef vec exponent = within_exponents(x)
     cdef vec rest = fraction(exponent)
-    cdef vec power = fma(rest, horner4(rest, 0.693044829, 0.241280328, 0.052242212, splat(0.0134268475)), splat(1))  # 3e-6
-    return times_power_of_two(power, exponent)
+    cdef vec ratio = horner4(rest, 0.693044829, 0.241280328, 0.052242212, splat(0.0134268475))  # 3e-6
+    return times_power_of_two(fma(rest, ratio, splat(1)), exponent)
 
 
 cdef inline vec over_one_plus_exp_of_minus(vec numerator, vec x) noexcept nogil:

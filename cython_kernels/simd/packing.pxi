@@ -28,6 +28,7 @@ def transform_panel(size_t target, size_t source, Size length, size_t down, int 
     """From 3 x 3 runs of `length` floats to height x width runs, by column, through matrices of three columns."""
     cdef vec taps[9]
     cdef vec rows[3]
+    cdef vec value
     cdef Size vector, start
     cdef int i, y, x
     with nogil:
@@ -39,7 +40,8 @@ def transform_panel(size_t target, size_t source, Size length, size_t down, int 
                 for i in range(3):
                     rows[i] = evaluate(taps + 3 * i, <const float*>across + 3 * x)
                 for y in range(height):
-                    store(<float*>target + (x * height + y) * length + start, evaluate(rows, <const float*>down + 3 * y))
+                    value = evaluate(rows, <const float*>down + 3 * y)
+                    store(<float*>target + (x * height + y) * length + start, value)
 
 
 cdef inline vec evaluate(const vec* coefficients, const float* powers) noexcept nogil:

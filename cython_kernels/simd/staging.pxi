@@ -118,7 +118,9 @@ cdef void stage_padded_rows(
     point_at_lines(self, context, rows, window.stride[0])
 
 
-cdef void stage_columns(const Convolution* self, Context* context, const char* image, Size top, Size rows) noexcept nogil:
+cdef void stage_columns(
+    const Convolution* self, Context* context, const char* image, Size top, Size rows
+) noexcept nogil:
     """For a few planar channels. A staged pixel holds each channel's column of the window."""
     cdef const Window* window = &self.window
     cdef Size depth = self.staging.pixel

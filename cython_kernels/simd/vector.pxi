@@ -36,7 +36,7 @@ cdef extern from "vector/vector.h" nogil:
     vec absolute(vec x)
     vec square_root(vec x)
     vec if_less(vec a, vec b, vec yes, vec no)
-    # x * 2 ** floor(exponent), and exponent - floor(exponent), for exponents that `within_exponents` leaves as they are.
+    # x * 2 ** floor(exponent), and exponent - floor(exponent), for what `within_exponents` returns.
     vec times_power_of_two(vec x, vec exponent)
     vec fraction(vec exponent)
     vec within_exponents(vec exponent)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from types import NoneType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Layer:
 
     def check_types(self) -> None:
         """Refuse a flag or a quantisation of the wrong type, which would otherwise only be tested for truth."""
-        for key, kinds in _checked_fields(type(self)):
+        for key, kinds in _checked_fields(cast(Any, type(self))):
             if not isinstance(value := getattr(self, key), kinds):
                 raise GraphError(f"{key} must be a {kinds[0].__name__}, got {value!r:.80}")
 
