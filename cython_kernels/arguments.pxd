@@ -6,7 +6,7 @@ ctypedef size_t Table
 cdef enum:
     OUTER_LOOPS = 7
     PROGRAM_VALUES = 48  # operands, literals and instructions together
-    BLOCK_FLOATS = 512  # how many elements a program works on at a time
+    BLOCK_FLOATS = 2048  # how many elements a program works on at a time
 
 cdef struct Context:
     char** slots  # where this run's arena, inputs and outputs are

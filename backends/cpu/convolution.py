@@ -42,8 +42,8 @@ class GemmFunction(WindowFunction):
 
 @functions.register(Convolution)
 class DirectFunction(GemmFunction):
-    longest_run = math.inf
-    """How many words a tile may sum in one go."""
+    longest_run = 0
+    """How many words a tile sums in one go, if not as many as fit the cache."""
 
     def check(self) -> None:
         super().check()
@@ -75,8 +75,11 @@ class DirectFunction(GemmFunction):
             kind = PaddedRows
         return kind(self.window, self.panels.words, self.panels.groups)
 
-    def weights_and_bias(self) -> Sequence[Tensor | Constant]:
-        return self.parameters
+    def packed_weights(self, reading: Reading) -> Constant:
+        return derive(Panels.pack, self.panels, self.parameters[0], isinstance(reading, Columns))
+
+    def bias(self) -> Sequence[Tensor | Constant]:
+        return self.parameters[1:]
 
     def narrow_fields(self) -> Fields:
         multiply, convert = (self.tile.multiply, self.tile.convert) if self.tile else (0, 0)
@@ -95,9 +98,8 @@ class DirectFunction(GemmFunction):
         staging = reading.staging(block)
         sums_offset = round_up(reading.pointers(block) * POINTER_BYTES, CACHE_LINE)
         staged_offset = sums_offset + block * panels.width * 4
-        run = int(min(_WEIGHT_BLOCK_BYTES // (4 * panels.width), self.longest_run))
-        weights, *bias = self.weights_and_bias()
-        packed = linker.constant(derive(Panels.pack, panels, weights, isinstance(reading, Columns)))
+        run = self.longest_run or _WEIGHT_BLOCK_BYTES // (4 * panels.width)
+        packed = linker.constant(self.packed_weights(reading))
         prologue, operands = always_writing(self.fused.prologue or Operand(0)), self.fused.split(inputs)[1]
         fields = {
             "staging": staging._asdict(),
@@ -105,7 +107,7 @@ class DirectFunction(GemmFunction):
             "window": self.window_fields(linker, x),
             "source": reading.source,
             "prologue": self.program_fields(linker, prologue, operands, self.x, Operand(0)),
-            "panels": panels.fields(linker, packed, bias, reading.taps, reading.depth),
+            "panels": panels.fields(linker, packed, self.bias(), reading.taps, reading.depth),
             "epilogue": self.epilogue_fields(linker, inputs, output),
             "tap_offsets": linker.table(reading.tap_offsets(block), np.intp),
             "span": span,

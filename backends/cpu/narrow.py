@@ -11,6 +11,7 @@ from ..function import require
 from ..views import View
 from .convolution import DirectFunction
 from .kernel_function import Fields, functions
+from .panels import Panels
 from .readings import PaddedRows, Reading
 
 _MOST_HALF_SUMS = 64  # words that float16 adds up before the sum goes on in float32
@@ -69,9 +70,13 @@ class IntegerFunction(DirectFunction):
         padding = int(np.full(4, self.zero).astype(np.uint8).view(np.int32)[0])
         return super().narrow_fields() | {"flip": self.flip, "shift": self.shift, "padding": padding}
 
-    def weights_and_bias(self) -> Sequence[Tensor | Constant]:
+    def packed_weights(self, reading: Reading) -> Constant:
+        weights = self.parameters[0]
+        return derive(Panels.pack, self.panels, derive(steps, weights, weights.info))
+
+    def bias(self) -> Sequence[Tensor | Constant]:
         weights, *bias = self.parameters
-        return derive(steps, weights, weights.info), derive(_int32_bits, weights, weights.info, self.zero, *bias)
+        return [derive(_int32_bits, weights, weights.info, self.zero, *bias)]
 
 
 def _int32_bits(weights: Array, info: TensorInfo, input_zero: int, bias: Array | int = 0) -> Array:

@@ -9,7 +9,7 @@ include "tile.pxi"
 
 
 cdef void multiply_narrow_tiles(Tile* tile, Size count, int height, int vectors) noexcept nogil:
-    multiply_tiles_of(tile, count, height, vectors, True)
+    multiply_tiles_of(tile, count, height, vectors, NARROW)
 
 
 cdef void narrow_factors(void* target, const void* source, Size count, int flip, int shift) noexcept nogil:

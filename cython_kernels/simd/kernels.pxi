@@ -33,3 +33,5 @@ kernels = {
     "softmax": <size_t>softmax,
     "winograd": <size_t>winograd,
 }
+if LANES == 16:
+    kernels["paired_tiles"] = <size_t>multiply_paired_tiles

@@ -4,7 +4,13 @@ ctypedef void (*MultiplyTiles)(Tile* tile, Size count, int height, int vectors) 
 
 
 cdef void multiply_float_tiles(Tile* tile, Size count, int height, int vectors) noexcept nogil:
-    multiply_tiles_of(tile, count, height, vectors, False)
+    multiply_tiles_of(tile, count, height, vectors, PLAIN)
+
+
+cdef void multiply_paired_tiles(Tile* tile, Size count, int height, int vectors) noexcept nogil:
+    """For up to 24 filters of 16 lanes, whose tiles are as tall as the plain ones that `multiply` expects."""
+    if LANES == 16:
+        multiply_tiles_of(tile, count, height, ceil_div(2 * tile.width, LANES), PAIRED)
 
 
 cdef void multiply(MultiplyTiles multiply_tiles, Tile tile, int rows) noexcept nogil:

@@ -1,8 +1,13 @@
 # The GEMM tile, which direct and Winograd convolution share: a few pixels times a few vectors of filters.
-# A narrow tile is the same code on 32-bit words that each hold two or four factors.
 
 cdef enum:
     TALLEST_TILE = 8
+    STREAM_AHEAD = 512  # floats
+
+cdef enum Product:
+    PLAIN
+    NARROW  # 32-bit words that each hold two or four factors
+    PAIRED  # two floats at a time, into neighbouring lanes; `vectors` then counts the weights', not the output's
 
 # output = clamp(initial + sum over taps and depth of rows x weights + residual)
 cdef struct Tile:
@@ -41,17 +46,29 @@ cdef inline int tile_height(int vectors) noexcept nogil:
     return min(<int>TALLEST_TILE, (REGISTERS - vectors - 1) // vectors)
 
 
+cdef inline int output_vectors(int vectors, Product product) noexcept nogil:
+    return (vectors + 1) // 2 if product == PAIRED else vectors
+
+
+cdef inline bint gives_floats(Product product) noexcept nogil:
+    return product != NARROW or FACTORS_ARE_FLOATS != 0
+
+
 cdef inline void accumulate(
-    vec* sums, const float** rows, Size k, const float* weights, int height, int vectors, int steps, bint narrow
+    vec* sums, const float** rows, Size k, const float* weights, int height, int vectors, int steps, Product product
 ) noexcept nogil:
     cdef vec filters[TILE_VECTORS]
     cdef int step, y, v
     for step in range(steps):
         for v in range(vectors):
             filters[v] = load(weights + (step * vectors + v) * LANES)
+            if height == 1:
+                prefetch(weights + (step * vectors + v) * LANES + STREAM_AHEAD)  # one row only waits for its weights
         for y in range(height):
             for v in range(vectors):
-                if narrow:
+                if product == PAIRED:
+                    sums[y * vectors + v] = fma(filters[v], splat_pair(rows[y] + k), sums[y * vectors + v])
+                elif product == NARROW:
                     sums[y * vectors + v] = dot(sums[y * vectors + v], filters[v], rows[y] + k, step, steps)
                 else:
                     sums[y * vectors + v] = fma_factor(sums[y * vectors + v], filters[v], rows[y] + k, step, steps)
@@ -90,40 +107,56 @@ cdef inline bint are_all(const float** rows, int height, const float* row) noexc
     return not differences
 
 
-cdef inline void multiply_one(const Tile* tile, int height, int vectors, bint narrow) noexcept nogil:
-    cdef vec sums[TALLEST_TILE * TILE_VECTORS]
+cdef inline void sum_products(const Tile* tile, vec* sums, int height, int vectors, Product product) noexcept nogil:
     cdef const float* rows[TALLEST_TILE]
     cdef const float* weights = tile.weights
     cdef const char* upcoming = tile.upcoming
-    cdef const float* initial
     cdef Size tap, k, end
-    cdef int y, v
-    for y in range(height):
-        for v in range(vectors):
-            initial = tile.initial + y * tile.initial_row + v * LANES
-            sums[y * vectors + v] = begin_dot(initial) if narrow else load(initial)
+    cdef int y
     for tap in range(tile.taps):
         for y in range(height):
             rows[y] = <const float*>tile.rows[tap * tile.rows_per_tap + y]
-        if tile.padding and not narrow and are_all(rows, height, tile.padding):
+        if product == PLAIN and tile.padding != NULL and are_all(rows, height, tile.padding):
             weights += tile.depth * vectors * LANES
             continue
         k = tile.offset + tile.tap_offsets[tap]
         end = k + tile.depth
         while k <= end - FACTOR_LANES:
-            prefetch_far(upcoming)
-            accumulate(sums, rows, k, weights, height, vectors, FACTOR_LANES, narrow)
+            if height > 1:
+                prefetch_far(upcoming)
+            accumulate(sums, rows, k, weights, height, vectors, FACTOR_LANES, product)
             upcoming += FACTOR_LANES * tile.upcoming_step
             weights += FACTOR_LANES * vectors * LANES
-            k += FACTOR_LANES
+            k += 2 if product == PAIRED else FACTOR_LANES
         while FACTOR_LANES > 1 and k < end:
-            accumulate(sums, rows, k, weights, height, vectors, 1, narrow)
+            accumulate(sums, rows, k, weights, height, vectors, 1, product)
             weights += vectors * LANES
             k += 1
-    for y in range(height if narrow else 0):
+
+
+cdef inline void multiply_one(const Tile* tile, int height, int vectors, Product product) noexcept nogil:
+    cdef vec sums[TALLEST_TILE * TILE_VECTORS]
+    cdef int outputs = output_vectors(vectors, product)
+    cdef const float* initial
+    cdef vec pairs
+    cdef int y, v
+    for y in range(height):
         for v in range(vectors):
-            sums[y * vectors + v] = end_dot(sums[y * vectors + v], tile.initial + y * tile.initial_row + v * LANES)
-    store_tile(tile, sums, height, vectors, not narrow or FACTORS_ARE_FLOATS)
+            initial = tile.initial + y * tile.initial_row + v * LANES
+            if product == PAIRED:
+                sums[y * vectors + v] = zero()
+            else:
+                sums[y * vectors + v] = begin_dot(initial) if product == NARROW else load(initial)
+    sum_products(tile, sums, height, vectors, product)
+    for y in range(height):
+        for v in range(outputs):
+            initial = tile.initial + y * tile.initial_row + v * LANES
+            if product == NARROW:
+                sums[y * outputs + v] = end_dot(sums[y * vectors + v], initial)
+            elif product == PAIRED:
+                pairs = add_pairs(sums[y * vectors + 2 * v], sums[y * vectors + min(2 * v + 1, vectors - 1)])
+                sums[y * outputs + v] = pairs + load(initial)
+    store_tile(tile, sums, height, outputs, gives_floats(product))
 
 
 cdef inline void prefetch_output(const Tile* tile, int height, int vectors) noexcept nogil:
@@ -134,15 +167,15 @@ cdef inline void prefetch_output(const Tile* tile, int height, int vectors) noex
             prefetch_to_write(tile.output + y * tile.output_row + line * 16)
 
 
-cdef inline void multiply_fixed(Tile* tile, Size count, int height, int vectors, bint narrow) noexcept nogil:
+cdef inline void multiply_fixed(Tile* tile, Size count, int height, int vectors, Product product) noexcept nogil:
     """Compute `count` tiles, one below the other, and leave `tile` at the next."""
     cdef Size _index
     if height > tile_height(vectors):
         return  # never asked for; saying so spares the compiler
     for _index in range(count):
-        if tile.finish != NULL and (not narrow or FACTORS_ARE_FLOATS):
-            prefetch_output(tile, height, vectors)
-        multiply_one(tile, height, vectors, narrow)
+        if tile.finish != NULL and gives_floats(product):
+            prefetch_output(tile, height, output_vectors(vectors, product))
+        multiply_one(tile, height, vectors, product)
         if tile.finish:
             tile.finish(tile, height)
         tile.pixel += height
@@ -154,32 +187,32 @@ cdef inline void multiply_fixed(Tile* tile, Size count, int height, int vectors,
             tile.residual += height * tile.residual_row
 
 
-cdef inline void multiply_with_width(Tile* tile, Size count, int height, int vectors, bint narrow) noexcept nogil:
+cdef inline void multiply_with_width(Tile* tile, Size count, int height, int vectors, Product product) noexcept nogil:
     """Each size is a constant in a call of its own, so that it gets code of its own."""
     if height == 8:
-        multiply_fixed(tile, count, 8, vectors, narrow)
+        multiply_fixed(tile, count, 8, vectors, product)
     elif height == 7:
-        multiply_fixed(tile, count, 7, vectors, narrow)
+        multiply_fixed(tile, count, 7, vectors, product)
     elif height == 6:
-        multiply_fixed(tile, count, 6, vectors, narrow)
+        multiply_fixed(tile, count, 6, vectors, product)
     elif height == 5:
-        multiply_fixed(tile, count, 5, vectors, narrow)
+        multiply_fixed(tile, count, 5, vectors, product)
     elif height == 4:
-        multiply_fixed(tile, count, 4, vectors, narrow)
+        multiply_fixed(tile, count, 4, vectors, product)
     elif height == 3:
-        multiply_fixed(tile, count, 3, vectors, narrow)
+        multiply_fixed(tile, count, 3, vectors, product)
     elif height == 2:
-        multiply_fixed(tile, count, 2, vectors, narrow)
+        multiply_fixed(tile, count, 2, vectors, product)
     else:
-        multiply_fixed(tile, count, 1, vectors, narrow)
+        multiply_fixed(tile, count, 1, vectors, product)
 
 
-cdef inline void multiply_tiles_of(Tile* tile, Size count, int height, int vectors, bint narrow) noexcept nogil:
-    if TILE_VECTORS >= 4 and vectors == 4:
-        multiply_with_width(tile, count, height, 4, narrow)
+cdef inline void multiply_tiles_of(Tile* tile, Size count, int height, int vectors, Product product) noexcept nogil:
+    if TILE_VECTORS >= 4 and vectors == 4 and product != PAIRED:
+        multiply_with_width(tile, count, height, 4, product)
     elif TILE_VECTORS >= 3 and vectors == 3:
-        multiply_with_width(tile, count, height, 3, narrow)
+        multiply_with_width(tile, count, height, 3, product)
     elif vectors == 2:
-        multiply_with_width(tile, count, height, 2, narrow)
+        multiply_with_width(tile, count, height, 2, product)
     else:
-        multiply_with_width(tile, count, height, 1, narrow)
+        multiply_with_width(tile, count, height, 1, product)

@@ -18,6 +18,9 @@ cdef extern from "vector/vector.h" nogil:
     vec load_first(const float* p, Size n, vec fill)
     void store_first(float* p, vec v, Size n)
     vec splat(float x)
+    # With 16 lanes only: p[0], p[1], p[0], ..., and a0 + a1, a2 + a3, ..., b0 + b1, ...
+    vec splat_pair(const float* p)
+    vec add_pairs(vec a, vec b)
     void prefetch(const void* p)
     void prefetch_to_write(const void* p)
     void prefetch_far(const void* p)

@@ -26,3 +26,12 @@ INLINE void store_bytes(void *p, ivec v, ptrdiff_t n) {
 INLINE void store_halves(void *p, ivec v, ptrdiff_t n) {
     _mm256_mask_storeu_epi16(p, first_lanes(n), _mm512_cvtepi32_epi16((__m512i)v));
 }
+INLINE vec splat_pair(const float *p) {
+    double pair;
+    memcpy(&pair, p, sizeof pair);
+    return (vec)_mm512_set1_pd(pair);
+}
+INLINE vec add_pairs(vec a, vec b) {
+    const ivec even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)even, b) + _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+}

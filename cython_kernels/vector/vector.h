@@ -98,6 +98,8 @@ INLINE void store_halves(void *p, ivec wide, ptrdiff_t n) { halves v = low_16_bi
 INLINE vec fma_into(vec sum, vec a, vec b) { __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); return sum; }
 #else
 INLINE vec fma_into(vec sum, vec a, vec b) { return fma_(a, b, sum); }
+INLINE vec splat_pair(const float *p) { __builtin_trap(); }
+INLINE vec add_pairs(vec a, vec b) { __builtin_trap(); }
 #endif
 
 #include "products.h"

@@ -78,9 +78,9 @@ def test_staged_first_layers(check, layout):
 
 
 def test_prologues(check, lanes):
-    for channels in around(lanes, 512):
+    for channels in (*around(lanes), 2047, 2049):
         gate = EltwiseLayer(same, PoolingLayer("avg"), "mul")
-        check("DirectFunction", (3, channels, 3, 5), gate, BatchNormalizationLayer(), relu, ConvolutionLayer(9, 1))
+        check("DirectFunction", (3, channels, 3, 5), gate, BatchNormalizationLayer(), relu, ConvolutionLayer(29, 1))
 
 
 @pytest.mark.parametrize("method", ["direct", "winograd"])
@@ -89,6 +89,17 @@ def test_groups(check, lanes, monkeypatch, method):
     function = "DirectFunction" if method == "direct" else "WinogradFunction 2x2"
     for groups, width, filters in (8, 2, 2), (6, 3, 1), (2, lanes + 1, 5 * lanes + 1), (5, lanes, 3):
         check(function, (1, groups * width, 5, 4), ConvolutionLayer(groups * filters, 3, groups=groups, method=method))
+
+
+@pytest.mark.skipif("avx512" not in available_targets(), reason="only AVX-512 has the paired tile")
+def test_paired_tiles():
+    for pixels, filters in itertools.product([*range(1, 10), 17], (1, 7, 8, 9, 16, 17, 24)):
+        layer = ConvolutionLayer(filters, 1)
+        residual = EltwiseLayer(layer, ActivationLayer("abs") << layer, "add") << relu << ActivationLayer("tanh")
+        stream = build((2, (16, 18, 1024)[pixels % 3], 1, pixels), beside_another(residual))
+        network = stream.finalize("avx512")
+        assert steps_of(network).count("PairedFunction") == 4
+        assert_like_reference(network, stream)
 
 
 def test_taps_in_the_padding(check):
@@ -118,7 +129,7 @@ def test_channelwise_windows(check, lanes, kernel, stride):
 
 
 def test_elementwise(check, lanes):
-    for columns in around(lanes, 3 * lanes, 512, 4096):
+    for columns in around(lanes, 3 * lanes, 2048, 4096):
         scaled = EltwiseLayer(same, noise(columns), "mul") << EltwiseLayer(same, noise((2, 1, 1)), "add")
         check("ElementwiseFunction", (2, 5, columns), beside_another(scaled << ActivationLayer("elu"), axis=2))
 
