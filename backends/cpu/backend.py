@@ -6,6 +6,7 @@ from graphdsl.cython_kernels.features import modules
 from graphdsl.mutators.bands import run_in_bands
 from graphdsl.mutators.prologues import fuse_prologues
 from graphdsl.mutators.quantized_epilogues import fuse_quantized_epilogues
+from graphdsl.mutators.wide_kernels import narrow_wide_kernels
 from graphdsl.nodes import Graph, Node, Tensor, UnsupportedError
 
 from ..backend import Backend
@@ -15,6 +16,7 @@ from .device import Device, narrow_tiles
 from .executable import CpuExecutable
 from .kernel_function import functions
 from .memory import CACHE_LINE, Slabs
+from .winograd import WinogradFunction
 
 # On Zen 5, smaller tensors stream from L3 about as fast, and their bands only move rows between cores.
 _BAND_BYTES_PER_THREAD = 1500 << 10
@@ -41,8 +43,12 @@ class CpuBackend(Backend):
         self.device.weights = Slabs()  # or the weights of a short-lived plan would pin ever larger slabs
         for fuse in fuse_prologues, fuse_quantized_epilogues:
             fuse(lambda node, inputs: bool(functions.find(node, inputs, self.device)))(graph)
+        narrow_wide_kernels(self._takes_winograd)(graph)
         run_in_bands(2 * _BAND_BYTES_PER_THREAD, self.device.threads * _BAND_BYTES_PER_THREAD, self._by_rows)(graph)
         return CpuExecutable(plan(graph, functions, self.device, CACHE_LINE), self.device)
+
+    def _takes_winograd(self, node: Node, inputs: Sequence[Tensor]) -> bool:
+        return isinstance(functions.find(node, inputs, self.device), WinogradFunction)
 
     def _by_rows(self, node: Node, inputs: Sequence[Tensor]) -> bool:
         return getattr(functions.find(node, inputs, self.device), "by_rows", False)

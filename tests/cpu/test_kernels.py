@@ -102,6 +102,15 @@ def test_paired_tiles():
         assert_like_reference(network, stream)
 
 
+@pytest.mark.parametrize("padding", [0, 3, (2, 0, 3, 5)])
+def test_a_wide_first_layer_goes_through_winograd_unless_told_not_to(instruction_set, padding):
+    for method, expected in (None, 1), ("direct", 0):
+        stream = build((2, 3, 51, 62), ConvolutionLayer(64, 7, 2, padding, method=method), relu)
+        network = stream.finalize(instruction_set)
+        assert sum("Winograd" in step for step in steps_of(network)) == expected
+        assert_like_reference(network, stream)
+
+
 def test_taps_in_the_padding(check):
     for dilation in 2, 5, 12:
         check("DirectFunction", (2, 12, 9, 20), ConvolutionLayer(70, 3, padding=dilation, dilation=dilation), relu)
