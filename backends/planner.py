@@ -55,11 +55,10 @@ class Plan:
 def plan(
     graph: Graph, generator: FunctionGenerator, device: Any, alignment: int, stored_as: StorageTypes | None = None
 ) -> Plan:
-    """Lower a copy of a specialised graph, and place its tensors. Buffers start at multiples of `alignment`.
+    """Lower a specialised graph in place, and place its tensors. Buffers start at multiples of `alignment`.
 
     `stored_as` maps a type to the one that the arena holds it in. Functions, Copy too, then have to convert.
     """
-    graph = graph.copy()
     graph.prune()
     functions, _ = generator.lower(graph, device)
     steps = _Placement(graph, functions, generator, device, stored_as or {}).steps

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from inspect import signature
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -42,16 +43,23 @@ class Graph(_MultiDiGraph):
         """A token that stays the same object until a node or an edge is added or removed."""
         return self.__networkx_cache__.setdefault("revision", object())
 
+    @property
+    def _known_inputs(self) -> dict[Node, tuple[Tensor, ...]]:
+        """Forgotten at any edit through networkx. The methods here carry it over theirs."""
+        known: dict[Node, tuple[Tensor, ...]] = self.__networkx_cache__.setdefault("inputs", {})
+        return known
+
     def inputs(self, node: Node) -> tuple[Tensor, ...]:
         """The tensors that `node` reads, in order."""
-        if not (producers := self._pred[node]):
-            return ()
-        by_index = {}
-        for producer, edges in producers.items():
-            outputs = self._node[producer]["outputs"]
-            for index, edge in edges.items():
-                by_index[index] = outputs[edge["port"]]
-        return tuple(map(by_index.__getitem__, range(len(by_index))))
+        known = self._known_inputs
+        if (tensors := known.get(node)) is None:
+            by_index = {
+                index: self._node[producer]["outputs"][edge["port"]]
+                for producer, edges in self._pred[node].items()
+                for index, edge in edges.items()
+            }
+            tensors = known[node] = tuple(by_index[index] for index in range(len(by_index)))
+        return tensors
 
     def outputs(self, node: Node) -> tuple[Tensor, ...]:
         """The tensors that `node` produces."""
@@ -105,6 +113,7 @@ class Graph(_MultiDiGraph):
         if as_view:
             return super().copy(as_view)
         copy = Graph(**self.graph)
+        copy._known_inputs.update(self._known_inputs)
         for node, attributes in self._node.items():
             copy._node[node], copy._pred[node], copy._succ[node] = attributes.copy(), {}, {}
         for node, readers in self._succ.items():
@@ -131,10 +140,11 @@ class Graph(_MultiDiGraph):
                 raise GraphError(f"the inputs of {node} must be tensors of this graph, got {tensor}")
         concrete, infos = infer(node, [tensor.info for tensor in inputs])
         if self.graph.get("specialised"):
-            node = concrete
+            node = replace(concrete) if concrete in self._node else concrete  # one description, added twice
         outputs = tuple([Tensor(node, port, info) for port, info in enumerate(infos)])
         self._node[node], self._pred[node], self._succ[node] = {"outputs": outputs}, {}, {}
-        self.__networkx_cache__.clear()
+        known = self._known_inputs
+        known[node], self.__networkx_cache__ = inputs, {"inputs": known}
         for index, tensor in enumerate(inputs):
             edges = self._succ[tensor.node][node] = self._pred[node].setdefault(tensor.node, {})
             edges[index] = {"port": tensor.port}
@@ -148,20 +158,25 @@ class Graph(_MultiDiGraph):
         """Make the readers of `old` (or the given ones) read `new`, which must have the same description."""
         if old.info != new.info:
             raise GraphError(f"cannot replace {old}, a {old.info}, with {new}, a {new.info}")
+        known = self._known_inputs
         for reader, index in self.readers(old) if readers is None else readers:
             if reader is not new.node:
                 self.remove_edge(old.node, reader, index)
                 self.add_edge(new.node, reader, index, port=new.port)
+                known.pop(reader, None)
+        self.__networkx_cache__["inputs"] = known
 
     def prune(self, nodes: Iterable[Node] | None = None) -> bool:
         """Remove the nodes (by default all) that nothing reads, and what only they read. Inputs stay."""
-        count = len(self)
+        count, known = len(self), self._known_inputs
         pending = list(self if nodes is None else nodes)
         while pending:
             node = pending.pop()
             if node in self._node and not self._succ[node] and not isinstance(node, Input | Output):
                 pending += self._pred[node]
                 self.remove_node(node)
+                known.pop(node, None)
+        self.__networkx_cache__["inputs"] = known
         return len(self) < count
 
 

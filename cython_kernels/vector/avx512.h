@@ -32,6 +32,8 @@ INLINE vec splat_pair(const float *p) {
     return (vec)_mm512_set1_pd(pair);
 }
 INLINE vec add_pairs(vec a, vec b) {
-    const ivec even = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-    return _mm512_permutex2var_ps(a, (__m512i)even, b) + _mm512_permutex2var_ps(a, (__m512i)(even + 1), b);
+    /* Shuffles by immediates, as index vectors would take the tile's registers. */
+    vec sums = _mm512_shuffle_ps(a, b, 0x88) + _mm512_shuffle_ps(a, b, 0xdd);
+    sums = (vec)_mm512_permutex_pd((__m512d)sums, 0xd8);
+    return _mm512_shuffle_f32x4(sums, sums, 0xd8);
 }
