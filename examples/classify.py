@@ -45,7 +45,7 @@ def classify(options: argparse.Namespace) -> None:
     probabilities = np.exp(logits - np.logaddexp.reduce(logits))
     for index in np.argsort(-logits)[:5]:
         print(f"{probabilities[index]:6.1%}  {labels.get(index, f'class {index}')}")
-    print(f"{options.network} on {network.target}: {seconds * 1000:.2f} ms")
+    print(f"{options.network} in float32 on {network.target}: {seconds * 1000:.2f} ms")
 
 
 def main(arguments: list[str] | None = None) -> None:

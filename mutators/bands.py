@@ -48,22 +48,23 @@ class _Stage:
         return graph.add(replace(fused, core=core) if fused is self.node else core, x, *parameters, *operands)
 
 
-def run_in_bands(cache_bytes: int, band_bytes: int, by_rows: Callable[[Node, Sequence[Tensor]], bool]) -> Mutator:
-    """The mutator that cuts each chain of windows with intermediates beyond `cache_bytes` into bands.
+def run_in_bands(
+    least_bytes: int, cache_bytes: int, threads: int, by_rows: Callable[[Node, Sequence[Tensor]], bool]
+) -> Mutator:
+    """The mutator that cuts each chain of windows with intermediates beyond `least_bytes` into bands.
 
-    Which chains are cut decides layouts, and so the order of later sums. `band_bytes`, about what a band reads and
-    writes in one layer, changes no bit of the result.
-
+    A band fills `cache_bytes` for each thread. Which chains are cut decides layouts, and so the order of later sums:
+    it is settled as for two threads, and then more of them only make bands taller.
     `by_rows(node, inputs)` says whether a node gives the same bits, as fast, on a part of its rows.
     The planner makes views of the slices and concatenations, and reuses one band's memory for the next.
     """
 
     def run_in_bands(graph: Graph) -> bool:
-        chains = list(_chains(graph, cache_bytes, by_rows))
+        chains = list(_chains(graph, least_bytes, 2 * cache_bytes, by_rows))
         for chain in chains:
             # An earlier chain may have replaced what this one reads.
             chain = [replace(stage, inputs=graph.inputs(stage.node)) for stage in chain]
-            last, bands = chain[-1], _bands(chain, max(cache_bytes, band_bytes))
+            last, bands = chain[-1], _bands(chain, max(2, threads) * cache_bytes)
             images = [
                 _join(graph, last, 2, [_add_band(graph, chain, image, rows) for rows in bands])
                 for image in range(last.output.shape[0])
@@ -76,7 +77,7 @@ def run_in_bands(cache_bytes: int, band_bytes: int, by_rows: Callable[[Node, Seq
 
 
 def _chains(
-    graph: Graph, cache_bytes: int, by_rows: Callable[[Node, Sequence[Tensor]], bool]
+    graph: Graph, least_bytes: int, cache_bytes: int, by_rows: Callable[[Node, Sequence[Tensor]], bool]
 ) -> Iterator[list[_Stage]]:
     ending_in: dict[Tensor, list[_Stage]] = {}
     for node in graph.in_order():
@@ -84,14 +85,14 @@ def _chains(
         if not isinstance(core, Convolution | Pool):
             continue
         x, (output,) = inputs[0], graph.outputs(node)
-        if max(_bytes(x), _bytes(output)) <= 2 * cache_bytes or not by_rows(node, inputs):
+        if max(_bytes(x), _bytes(output)) <= least_bytes or not by_rows(node, inputs):
             continue
         window = core.window(x.shape, inputs[1].shape) if isinstance(core, Convolution) else core.window(x.shape)
         if window.dilation[0] > 1 or max(window.pads[::2]) >= window.kernel[0] or window.output[0] < 4:
             continue
         stage = _Stage(node, inputs, output, window)
         ending_in[output] = [stage]
-        follows = x in ending_in and _bytes(x) > 2 * cache_bytes and len(graph.readers(x)) == 1
+        follows = x in ending_in and _bytes(x) > least_bytes and len(graph.readers(x)) == 1
         if follows and _is_worthwhile([*ending_in[x], stage], cache_bytes):
             ending_in[output] = [*ending_in.pop(x), stage]
     return (chain for chain in ending_in.values() if len(chain) > 1)

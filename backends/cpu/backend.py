@@ -19,7 +19,8 @@ from .memory import CACHE_LINE, Slabs
 from .winograd import WinogradFunction
 
 # On Zen 5, smaller tensors stream from L3 about as fast, and their bands only move rows between cores.
-_BAND_BYTES_PER_THREAD = 1500 << 10
+_LEAST_BANDED_BYTES = 4 << 20
+_BAND_BYTES_PER_THREAD = 800 << 10
 
 
 class CpuBackend(Backend):
@@ -44,7 +45,7 @@ class CpuBackend(Backend):
         for fuse in fuse_prologues, fuse_quantized_epilogues:
             fuse(lambda node, inputs: bool(functions.find(node, inputs, self.device)))(graph)
         narrow_wide_kernels(self._takes_winograd)(graph)
-        run_in_bands(2 * _BAND_BYTES_PER_THREAD, self.device.threads * _BAND_BYTES_PER_THREAD, self._by_rows)(graph)
+        run_in_bands(_LEAST_BANDED_BYTES, _BAND_BYTES_PER_THREAD, self.device.threads, self._by_rows)(graph)
         return CpuExecutable(plan(graph, functions, self.device, CACHE_LINE), self.device)
 
     def _takes_winograd(self, node: Node, inputs: Sequence[Tensor]) -> bool:

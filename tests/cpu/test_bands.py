@@ -29,6 +29,7 @@ def test_bands_give_the_same_bits(monkeypatch, chain, height):
     whole = stream.finalize(threads=1)
     whole_steps = steps_of(whole)
     monkeypatch.setattr(backend, "_BAND_BYTES_PER_THREAD", 25_000)
+    monkeypatch.setattr(backend, "_LEAST_BANDED_BYTES", 100_000)
     banded = stream.finalize(threads=1)
     assert len(steps_of(banded)) >= len(whole_steps) + 10
     assert_like_reference(banded, stream)
@@ -36,7 +37,7 @@ def test_bands_give_the_same_bits(monkeypatch, chain, height):
 
 
 def test_the_sums_after_a_banded_chain_do_not_depend_on_threads():
-    shape = (1, 3, 224, 224)
+    shape = (1, 3, 512, 512)
     chain = ConvolutionLayer(32, 3, 2, 1), DepthwiseConvolutionLayer(3, padding=1), ConvolutionLayer(48, 1)
     stream = build(shape, *chain, PoolingLayer("max", 2), OutputLayer(), PoolingLayer("avg"), OutputLayer())
     assert len({stream.finalize(threads=n)(noise(shape))[1].tobytes() for n in (1, 2, 16)}) == 1

@@ -28,7 +28,7 @@ class CumulativeSum(Node):
 
 @functions.register(CumulativeSum)
 class DirectCumulativeSum(HostFunction):
-    """Writes into the network's own memory, which spares the reference's checks and copies."""
+    """Reads and writes the network's own memory, which spares the reference's checks and a copy."""
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-        np.cumsum(inputs[0], self.node.axis, np.float64, out=outputs[0])
+        outputs[0][...] = np.cumsum(inputs[0], self.node.axis, np.float64)
