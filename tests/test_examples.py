@@ -47,7 +47,7 @@ def test_classify_names_the_cat(capsys):
     *labels, timing = capsys.readouterr().out.splitlines()
     assert len(labels) == 5
     assert "cat" in labels[0]
-    assert re.fullmatch(r"resnet18 on \w+: [\d.]+ ms", timing)
+    assert re.fullmatch(r"resnet18 in float32 on \w+: [\d.]+ ms", timing)
 
 
 def test_offline_the_error_names_the_option(tmp_path):
