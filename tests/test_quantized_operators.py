@@ -71,6 +71,7 @@ CASES = {
     "unsigned weights": lambda t: (IMAGES, convolution(t, 9, 20, 3, step=32, weights=("uint8", 100), padding=1)),
     "int32 sums": lambda t: (IMAGES, weighted(Convolution(padding=1), (18, 20, 3, 3))),
     "depthwise": lambda t: (IMAGES, convolution(t, 20, 1, 3, step=2, padding=1, groups=20)),
+    "wide depthwise": lambda t: ((1, 20, 7, 61), convolution(t, 20, 1, 3, step=2, stride=2, padding=1, groups=20)),
     "thin depthwise": lambda t: ((1, 3, 9, 9), convolution(t, 3, 1, 5, stride=2, padding=2, groups=3)),
     "huge bias": lambda t: (IMAGES, convolution(t, 20, 1, 3, step=2**16, weights=("int8", 0, 2**30), groups=20)),
     "depth multiplier": lambda t: (IMAGES, convolution(t, 40, 1, 3, step=2, groups=20)),

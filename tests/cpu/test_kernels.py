@@ -130,8 +130,8 @@ def test_winograd(check, lanes, monkeypatch, m, n):
 
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1), (2, 2), ((1, 4), (3, 1))])
 def test_channelwise_windows(check, lanes, kernel, stride):
-    for channels, width in zip(around(lanes, 2 * lanes), (1, 6, 7, 8, 15, 29), strict=True):
-        shape = (2, channels, width % 5 + 1, width)
+    for channels, width in zip(around(lanes, 2 * lanes), (71, 6, 7, 8, 1, 58), strict=True):
+        shape = (2, channels, width % 5 + 1 if width < 20 else 13, width)
         check("DepthwiseFunction", shape, beside_another(DepthwiseConvolutionLayer(kernel, stride, "same") << relu))
         for kind in "max", "avg":
             check("PoolFunction", (*shape[:2], 8, width), beside_another(PoolingLayer(kind, kernel, stride, "same")))
