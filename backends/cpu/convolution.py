@@ -144,7 +144,7 @@ class DirectFunction(GemmFunction):
         pixel_bytes = 4 * panels.words * panels.groups * min(math.prod(window.stride) + 1, math.prod(window.kernel))
         output_bytes = self.outputs[0].dtype.itemsize * self.y[1]
         if weight_bytes <= _RESIDENT_WEIGHT_BYTES:
-            largest = _SMALL_BLOCK_BYTES // (pixel_bytes + output_bytes)
+            largest = _SMALL_BLOCK_BYTES * panels.per_word // (pixel_bytes + output_bytes)
         else:
             largest = _LARGEST_INPUT_BYTES // (pixel_bytes + 4 * panels.width)
         blocks = -(-span // max(largest, 8 * panels.tile_height))
