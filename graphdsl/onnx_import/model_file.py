@@ -86,5 +86,6 @@ def _read_external(where: dict[str, str], info: TensorInfo, model_path: Path) ->
         if not 0 <= offset <= file.stat().st_size - length:
             raise GraphError(f"{file} is cut off: it lacks the {length} bytes at offset {offset}")
         data.seek(offset)
-        stored = np.fromfile(data, info.dtype.newbyteorder("<"), info.size)
+        # Not `np.fromfile`, whose huge pages can be slow to come by, for data that is only read to be packed.
+        stored = np.frombuffer(data.read(length), info.dtype.newbyteorder("<"))
     return stored.astype(info.dtype, copy=False).reshape(info.shape)
