@@ -55,5 +55,5 @@ $(VENV)/with-%: $(VENV)/built
 
 .venv-torch/ready:
 	$(PYTHON) -m venv .venv-torch
-	.venv-torch/bin/pip install -q torch torchvision timm onnx onnxscript pnnx 'onnx2tf>=2'
+	.venv-torch/bin/pip install -q torch torchvision timm onnx onnxscript pnnx 'onnx2tf>=2; python_version >= "3.12"'
 	touch $@
