@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from graphdsl.nodes.sizes import round_up
+
 from .views import Buffer, Storage
 
 
@@ -39,7 +41,7 @@ def lay_out(uses: Sequence[Sequence[Buffer]], alignment: int) -> int:
     for slot in slots:
         for buffer in slot.tenants:
             buffer.position = start + (slot.size - buffer.nbytes) // 2 // alignment * alignment
-        start += max(1, -(-slot.size // alignment)) * alignment
+        start += round_up(max(1, slot.size), alignment)
     return start
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from graphdsl.nodes import Array, Convolution, Fused, Graph, Node, Slice, Tensor, derive
+from graphdsl.nodes.sizes import round_up
 
 from .pipeline import Mutator
 from .rewrite import Match, require, require_constants, require_float32, rule
@@ -51,7 +52,7 @@ def narrow_wide_kernels(is_fast: Callable[[Node, Sequence[Tensor]], bool]) -> Mu
 def _selectors(channels: int, patch: int) -> Array:
     """With spare filters, so that each pixel fills whole cache lines."""
     count = channels * patch**2
-    return np.eye(-(-count // 16) * 16, count, dtype=np.float32).reshape(-1, channels, patch, patch)
+    return np.eye(round_up(count, 16), count, dtype=np.float32).reshape(-1, channels, patch, patch)
 
 
 def _by_patch(weights: Array, stride: int) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from . import checks
 from .errors import GraphError
+from .sizes import ceil_div
 from .tensor_info import Array, Shape
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -62,7 +63,7 @@ class Window:
         output = []
         for axis in range(2):
             room = size[axis] + pads[axis] + pads[axis + 2] - extent[axis]
-            steps = -(-room // stride[axis]) if ceil_mode else room // stride[axis]
+            steps = ceil_div(room, stride[axis]) if ceil_mode else room // stride[axis]
             if ceil_mode and steps * stride[axis] >= size[axis] + pads[axis]:
                 steps -= 1  # a window may not start beyond the image
             if steps < 0:
@@ -93,7 +94,7 @@ def _resolve_padding(padding: Padding, size: Shape, extent: Shape, stride: Shape
     if isinstance(padding, str):
         if checks.choice("padding", padding, ("same", "same_lower", "valid")) == "valid":
             return (0, 0, 0, 0)
-        total = [max(0, (-(-n // s) - 1) * s + e - n) for n, e, s in zip(size, extent, stride, strict=True)]
+        total = [max(0, (ceil_div(n, s) - 1) * s + e - n) for n, e, s in zip(size, extent, stride, strict=True)]
         smaller, larger = [t // 2 for t in total], [t - t // 2 for t in total]
         return (*smaller, *larger) if padding == "same" else (*larger, *smaller)
     pads = checks.integers("padding", padding if isinstance(padding, tuple) else (padding,) * 4, 0, LARGEST_PARAMETER)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from graphdsl.cython_kernels.arguments import Fold
 from graphdsl.nodes import Array, Convolution, Pool, derive
+from graphdsl.nodes.sizes import ceil_div
 
 from ..codes import encoding, folded_bias, is_codes, steps
 from ..function import require
@@ -38,7 +39,7 @@ class ChannelwiseFunction(WindowFunction):
             "row_scales": 0,
             "column_scales": 0,
         }
-        cycles = self.pixels * -(-self.y[1] // self.device.lanes) * taps * 0.7 + self.epilogue_cycles
+        cycles = self.pixels * ceil_div(self.y[1], self.device.lanes) * taps * 0.7 + self.epilogue_cycles
         units, scratch = self.y[0] * self.y[2], taps * rows * columns * POINTER_BYTES
         return Launch("channelwise", fields | tables, units, cycles, scratch, grain=6 * rows)
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphdsl.nodes import Constant, Convolution, Operand, Tensor, derive
+from graphdsl.nodes.sizes import ceil_div, round_up
 
 from ..function import require
 from ..views import View
 from .kernel_function import Fields, Launch, Linker, functions
-from .memory import CACHE_LINE, round_up
+from .memory import CACHE_LINE
 from .narrow_tiles import NarrowTile
 from .panels import Panels
 from .programs import always_writing, cycles_per_vector
@@ -119,7 +120,7 @@ class DirectFunction(GemmFunction):
             "sums_offset": sums_offset,
             "staged_offset": staged_offset,
         }
-        units = self.pixels // span * -(-span // block) * panels.count
+        units = self.pixels // span * ceil_div(span, block) * panels.count
         scratch = staged_offset + staging.lines * staging.line * 4
         return Launch("convolution", fields, units, cycles, scratch)
 
@@ -147,16 +148,16 @@ class DirectFunction(GemmFunction):
             largest = _SMALL_BLOCK_BYTES * panels.per_word // (pixel_bytes + output_bytes)
         else:
             largest = _LARGEST_INPUT_BYTES // (pixel_bytes + 4 * panels.width)
-        blocks = -(-span // max(largest, 8 * panels.tile_height))
+        blocks = ceil_div(span, max(largest, 8 * panels.tile_height))
         threads = min(self.device.threads, self.device.tasks(cycles))
         by_panels = weight_bytes > 4 * span * (pixel_bytes + output_bytes) and panels.divide_among(threads)
         if blocks == 1 and (by_panels or span < threads * 4):
             return span
-        wanted = -(-span // multiple // round_up(blocks, threads))
+        wanted = ceil_div(span, multiple * round_up(blocks, threads))
         sizes = [multiple * count for count in range(wanted, wanted * 2 // 3, -1)[:4]]
-        return min(sizes, key=lambda size: -(-span // size // threads) * size)  # the busiest thread's share
+        return min(sizes, key=lambda size: ceil_div(span, size * threads) * size)  # the busiest thread's share
 
 
 def _even_part(total: int, largest: int, multiple: int) -> int:
     """The size of the fewest nearly equal parts of at most about `largest`."""
-    return round_up(-(-total // -(-total // largest)), multiple)
+    return round_up(ceil_div(total, ceil_div(total, largest)), multiple)

@@ -11,13 +11,14 @@ import numpy as np
 from graphdsl.cython_kernels import arguments
 from graphdsl.cython_kernels.runner import LANE_OVERHEAD, Runner
 from graphdsl.nodes import Array, GraphError
+from graphdsl.nodes.sizes import round_up
 
 from ..function import HostFunction, require
 from ..planner import Plan, Step
 from ..views import View
 from .device import Device
 from .kernel_function import KernelFunction, Launch, Linker, dense_array
-from .memory import allocate, round_up
+from .memory import allocate
 
 _PAGE = 4096
 

@@ -6,13 +6,10 @@ from threading import Lock
 import numpy as np
 
 from graphdsl.nodes import Array, GraphError
+from graphdsl.nodes.sizes import round_up
 
 CACHE_LINE = 64
 _HUGE_PAGE = 2 << 20
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
 
 
 def address(array: Array) -> int:

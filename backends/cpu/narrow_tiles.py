@@ -8,6 +8,7 @@ from importlib import import_module
 import numpy as np
 
 from graphdsl.nodes import Array
+from graphdsl.nodes.sizes import round_up
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,6 @@ class NarrowTile:
             weights = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
         dtype = {"uint8": "int8", "bfloat16": "uint16"}.get(self.factor_type, self.factor_type)
         filters, channels, *kernel = weights.shape
-        packed = np.zeros((filters, *kernel, -(-channels // self.per_word) * self.per_word), dtype)
+        packed = np.zeros((filters, *kernel, round_up(channels, self.per_word)), dtype)
         packed[..., :channels] = weights.transpose(0, 2, 3, 1)
         return packed.view(np.float32).transpose(0, 3, 1, 2)

@@ -11,10 +11,11 @@ from itertools import accumulate
 import numpy as np
 
 from graphdsl.nodes import Array, Constant, Shape, Tensor, Window, derive
+from graphdsl.nodes.sizes import ceil_div, round_up
 
 from .device import Device
 from .kernel_function import Fields, Linker
-from .memory import address, round_up
+from .memory import address
 from .narrow_tiles import NarrowTile
 
 _LEAST_SHARED_BYTES = 4 << 20
@@ -39,7 +40,7 @@ class Panels:
     def of(device: Device, weights: Shape, groups: int, tile: NarrowTile | None) -> Panels:
         filters, lanes = weights[0] // groups, device.lanes
         merged = max(n for n in range(1, max(1, lanes // filters) + 1) if groups % n == 0)
-        vectors = -(-filters * merged // lanes)
+        vectors = ceil_div(filters * merged, lanes)
 
         def cost(width: int) -> float:
             whole, rest = divmod(vectors, width)
@@ -55,7 +56,7 @@ class Panels:
     @property
     def words(self) -> int:
         """How many 32-bit words the channels take."""
-        return -(-self.channels // self.per_word)
+        return ceil_div(self.channels, self.per_word)
 
     def takes_half_floats(self, window: Window) -> bool:
         """Whether 16-bit floats were asked for, and there are enough products to pay for rounding the input."""
@@ -63,7 +64,7 @@ class Panels:
 
     @property
     def count(self) -> int:
-        return self.groups * -(-self.filters // self.width)
+        return self.groups * ceil_div(self.filters, self.width)
 
     def divide_among(self, threads: int) -> bool:
         """Whether threads that take whole panels get nearly equal work."""

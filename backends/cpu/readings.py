@@ -9,6 +9,7 @@ import numpy as np
 
 from graphdsl.cython_kernels.arguments import Source
 from graphdsl.nodes import Array, Window
+from graphdsl.nodes.sizes import round_up
 
 
 class Staging(NamedTuple):
@@ -58,7 +59,7 @@ class ThroughPrologue(Reading):
     source: ClassVar[Source] = Source.PROLOGUE
 
     def staging(self, block: int) -> Staging:
-        pixel = -(-self.words * self.groups // 16) * 16 | 16  # an odd number of cache lines, which spreads them
+        pixel = round_up(self.words * self.groups, 16) | 16  # an odd number of cache lines, which spreads them
         return Staging(block, pixel, pixel)
 
 

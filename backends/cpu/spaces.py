@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from graphdsl.nodes.sizes import ceil_div, round_up
+
 from ..views import View, coalesce
 from .device import Device
 from .kernel_function import Fields, per_loop
-from .memory import round_up
 
 
 @dataclass
@@ -49,11 +50,11 @@ class Loops:
     ) -> tuple[Fields, int]:
         """Blocks that give each task something to do, and how many there are. `whole_rows` keeps rows unbroken."""
         *planes, rows, columns = self.sizes
-        per_plane = -(-device.tasks(cycles) // math.prod(planes))
+        per_plane = ceil_div(device.tasks(cycles), math.prod(planes))
         down = 1 if whole_columns else min(rows, per_plane)
-        across = 1 if whole_rows else -(-per_plane // down)
-        height, width = -(-rows // down), round_up(-(-columns // across), device.lanes)
-        return {"rows": height, "columns": width}, math.prod(planes) * -(-rows // height) * -(-columns // width)
+        across = 1 if whole_rows else ceil_div(per_plane, down)
+        height, width = ceil_div(rows, down), round_up(ceil_div(columns, across), device.lanes)
+        return {"rows": height, "columns": width}, math.prod(planes) * ceil_div(rows, height) * ceil_div(columns, width)
 
 
 def space(*sizes: int) -> Fields:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from graphdsl.nodes import Array, Operand, Program, Shape, TensorInfo, Window
 from graphdsl.nodes.convolution import filter_multipliers
 from graphdsl.nodes.graph import infer
+from graphdsl.nodes.sizes import ceil_div
 
 from ..codes import encoding, is_codes
 from ..function import require
@@ -95,7 +96,7 @@ class WindowFunction(KernelFunction):
 
     @property
     def epilogue_cycles(self) -> float:
-        return self.pixels * -(-self.y[1] // self.device.lanes) * (2 + cycles_per_vector(self.fused.epilogue))
+        return self.pixels * ceil_div(self.y[1], self.device.lanes) * (2 + cycles_per_vector(self.fused.epilogue))
 
     def window_fields(self, linker: Linker, x: View, fill: float | None = None) -> Fields:
         """Outside the image is `fill`, by default whatever stands for zero."""

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphdsl.nodes import Array, Convolution, Shape, derive
+from graphdsl.nodes.sizes import ceil_div, round_up
 
 from ..function import require
 from ..views import View
 from .convolution import GemmFunction
 from .kernel_function import Fields, Launch, Linker, functions
-from .memory import CACHE_LINE, round_up
+from .memory import CACHE_LINE
 from .panels import Panels
 from .window_function import POINTER_BYTES
 
@@ -47,7 +48,7 @@ class WinogradFunction(GemmFunction):
         return "{} {}x{}".format(super().__str__(), *self.size)
 
     def _tiles(self, size: Shape) -> int:
-        return self.y[0] * -(-self.y[2] // size[0]) * -(-self.y[3] // size[1])
+        return self.y[0] * ceil_div(self.y[2], size[0]) * ceil_div(self.y[3], size[1])
 
     def _gemm_cycles(self, rows: int, taps: int) -> float:
         """Multiplying and fetching the weights overlap, but not perfectly."""
@@ -65,7 +66,7 @@ class WinogradFunction(GemmFunction):
         panels, points, tiles = self.panels, _points(self.size), self._tiles(self.size)
         channels = round_up(panels.channels, self.device.lanes)
         blocks = self._blocks(tiles, points * (channels + panels.width) * 4)
-        block = -(-tiles // blocks)
+        block = ceil_div(tiles, blocks)
         # An odd number of cache lines from plane to plane spreads a tile's points over the cache.
         input_plane, product_plane = (round_up(block * width, 16) | 16 for width in (channels, panels.width))
         inputs_offset = round_up(block * POINTER_BYTES, CACHE_LINE)
@@ -91,7 +92,7 @@ class WinogradFunction(GemmFunction):
         panels, threads = self.panels, self.device.threads
         weight_bytes = 4 * _points(self.size) * panels.channels * panels.padded_filters
         room = max(_BLOCK_BYTES, weight_bytes // 4)
-        blocks = -(-tiles // max(room // tile_bytes, 9 * panels.tile_height // 2))
+        blocks = ceil_div(tiles, max(room // tile_bytes, 9 * panels.tile_height // 2))
         by_panels = panels.filters >= 4 * tiles and panels.divide_among(threads)
         return 1 if by_panels and blocks <= threads else min(tiles, round_up(blocks, threads))
 

@@ -12,12 +12,13 @@ import numpy as np
 from graphdsl.mutators import Mutator
 from graphdsl.mutators.rewrite import Match, joined_name, rule
 from graphdsl.nodes import FLOAT32, Array, Convolution, Fused, Graph, Node, Tensor, TensorInfo
+from graphdsl.nodes.sizes import ceil_div
 
 from ..views import CHANNELS_LAST, Buffer, Storage, View
 from .convolution import weight_storage
 from .elementwise import Strip
 from .images import attach_epilogue
-from .kernel import FUNCTIONS, HALF, Build, FloatFunction, Grid, Kernel, ceil_div, table
+from .kernel import FUNCTIONS, HALF, Build, FloatFunction, Grid, Kernel, table
 from .limits import Limits
 from .source import Argument
 

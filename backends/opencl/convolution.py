@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from graphdsl.nodes import Array, Convolution, Fused, Node, Shape, Tensor, TensorInfo, derive
+from graphdsl.nodes.sizes import ceil_div
 
 from ..codes import encoding, steps
 from ..function import require
 from ..views import View
 from .costs import ranked_tiles
 from .images import ImageFunction, attach_epilogue, by_group, window_definitions
-from .kernel import FUNCTIONS, HALF, Kernel, attach, ceil_div, table
+from .kernel import FUNCTIONS, HALF, Kernel, attach, table
 from .limits import Limits
 from .quantized import attach_requantization, require_integer_sums
 from .source import WIDEST_RUN, Argument

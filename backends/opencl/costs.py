@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .kernel import ceil_div
+from graphdsl.nodes.sizes import ceil_div
+
 from .limits import Limits
 from .tiles import FRAGMENT_BYTES, Product, Tile, suitable_tiles
 

@@ -23,6 +23,7 @@ from graphdsl.nodes import (
     Tensor,
     TensorInfo,
 )
+from graphdsl.nodes.sizes import ceil_div
 
 from ..function import require
 from ..views import Order, View, coalesce
@@ -34,7 +35,6 @@ from .kernel import (
     Kernel,
     KernelFunction,
     attach,
-    ceil_div,
     table,
     widest_lanes,
 )

@@ -147,7 +147,3 @@ def table(name: str, transform: Callable[..., Array], *sources: object) -> Argum
 def widest_lanes(size: int, storage: View) -> int:
     """The most lanes, up to 16 bytes of `storage`, that divide `size`."""
     return min(size & -size, 8 if storage.dtype == HALF else 4)
-
-
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)

@@ -8,10 +8,11 @@ from functools import partial
 from typing import ClassVar, NamedTuple
 
 from graphdsl.nodes import Node, Normalize, Reduce, Softmax, Tensor
+from graphdsl.nodes.sizes import ceil_div
 
 from ..function import require
 from ..views import View, coalesce
-from .kernel import FUNCTIONS, Build, FloatFunction, Grid, Kernel, attach, ceil_div, widest_lanes
+from .kernel import FUNCTIONS, Build, FloatFunction, Grid, Kernel, attach, widest_lanes
 from .limits import Limits
 from .source import Argument
 

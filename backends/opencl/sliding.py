@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from graphdsl.nodes import FLOAT32, Array, Convolution, Node, Pool, Tensor, Window, derive
+from graphdsl.nodes.sizes import ceil_div
 
 from ..codes import steps
 from ..function import require
 from ..views import View
 from .convolution import weight_storage
 from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, attach_epilogue, window_definitions
-from .kernel import FUNCTIONS, Attachment, Build, Grid, Kernel, ceil_div, table, widest_lanes
+from .kernel import FUNCTIONS, Attachment, Build, Grid, Kernel, table, widest_lanes
 from .limits import Limits
 from .quantized import attach_requantization, require_integer_sums, unscaled
 from .source import Argument

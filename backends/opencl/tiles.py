@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphdsl.nodes import Array
+from graphdsl.nodes.sizes import ceil_div
 
-from .kernel import Build, Grid, ceil_div
+from .kernel import Build, Grid
 from .limits import Limits
 
 FILTER_BLOCK = 32

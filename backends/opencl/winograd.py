@@ -12,12 +12,13 @@ import numpy as np
 from graphdsl.mutators import Mutator
 from graphdsl.mutators.rewrite import Match, rule
 from graphdsl.nodes import FLOAT32, Array, Convolution, Fused, Graph, Node, Shape, Tensor, TensorInfo, Window, derive
+from graphdsl.nodes.sizes import ceil_div
 
 from ..views import View
 from .costs import fastest_cycles, streaming_cycles
 from .elementwise import Strip, strip_build
 from .images import IMAGE_ROW_COLUMN_CHANNEL, ImageFunction, attach_epilogue, by_group, window_definitions
-from .kernel import FUNCTIONS, Kernel, ceil_div
+from .kernel import FUNCTIONS, Kernel
 from .limits import Limits
 from .source import Argument
 from .tiles import Product

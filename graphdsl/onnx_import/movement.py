@@ -22,6 +22,7 @@ from graphdsl.nodes import (
     Tensor,
     checks,
 )
+from graphdsl.nodes.sizes import ceil_div
 
 from .host import Gather, from_front
 from .table import Builder, converts, known, listed, require
@@ -100,7 +101,7 @@ def split_axis(
     build: Builder, x: Tensor, split: Integers = None, *, axis: int = 0, num_outputs: int = 0
 ) -> Sequence[Tensor]:
     length, count = x.shape[checks.axis(axis, x.info.rank)], build.output_count
-    piece = -(-length // count)
+    piece = ceil_div(length, count)
     even = [min(piece, max(length - index * piece, 0)) for index in range(count)]
     return build.add_all(Split(listed(split, "sizes") or even, axis), x)
 
