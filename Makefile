@@ -11,10 +11,11 @@ run: $(VENV)/built
 test: $(VENV)/with-test
 	$(BIN)/pytest -n auto tests examples/plugin $(ARGS)
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNEL_SOURCES))
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNEL_SOURCES))
 	$(BIN)/mypy
 
 test-emulated: $(VENV)/with-lint
