@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from .errors import GraphError
-from .graph import Graph
+from .fixed_size import FixedSize
+from .graph import Graph, infer
 from .node import Constant, Deferred, Input, Node, Output, Tensor
 from .outline import FreeSize, FreeSizeError, Outline, combined
 from .tensor_info import Shape, TensorInfo
@@ -40,6 +41,9 @@ def _specialise(graph: Graph, shapes: Mapping[str, Shape]) -> tuple[Graph, dict[
         inputs = [copies[tensor] for tensor in graph.inputs(node)]
         if isinstance(node, Deferred):
             outputs = node.resolve(result, *inputs)
+        elif isinstance(node, FixedSize):
+            infer(node, [tensor.info for tensor in inputs])
+            outputs = inputs
         else:
             outputs = result.add_all(_sized(node, shapes), *inputs)
         copies.update(zip(graph.outputs(node), outputs, strict=True))

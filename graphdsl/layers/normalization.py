@@ -18,6 +18,7 @@ from graphdsl.nodes import (
     apply,
     checks,
 )
+from graphdsl.nodes.fixed_size import fix_sizes
 from graphdsl.nodes.normalization import LogSoftmax
 from graphdsl.nodes.tensor_info import require_floats
 
@@ -68,14 +69,16 @@ class LayerNormalizationLayer(LayerWithWeights):
         require_floats(stream.tail.info)
         node, axis = Normalize(-1, self.epsilon, name=name), checks.axis(self.axis, len(stream.shape))
         shape = stream.shape[axis:]
+        handed_arrays = is_array(self.weights) or is_array(self.bias)
+        scale = self._optional(stream, node, "weight", self.weights, shape, handed_arrays)
+        shift = self._optional(stream, node, "bias", self.bias, shape, handed_arrays)
+        if scale or shift or len(shape) > 1:
+            stream.move_to(fix_sizes(stream.graph, stream.tail, range(-len(shape), 0), name))
         if len(shape) == 1:
             stream.add(node, stream.tail)
         else:
             stream.add(Reshape((*[0] * axis, math.prod(shape)), name=name), stream.tail).add(node, stream.tail)
             stream.add(Reshape((*[0] * axis, *shape), name=name), stream.tail)
-        handed_arrays = is_array(self.weights) or is_array(self.bias)
-        scale = self._optional(stream, node, "weight", self.weights, shape, handed_arrays)
-        shift = self._optional(stream, node, "bias", self.bias, shape, handed_arrays)
         if operands := [stream.graph.add(constant) for constant in (scale, shift) if constant]:
             operation = "multiply_add" if scale and shift else "mul" if scale else "add"
             program = apply(operation, *map(Operand, range(1 + len(operands))))

@@ -22,6 +22,7 @@ from graphdsl.nodes import (
     apply,
     checks,
 )
+from graphdsl.nodes.fixed_size import fix_sizes
 from graphdsl.nodes.quantized import result_like
 from graphdsl.weights import convert, snapshot
 
@@ -44,15 +45,18 @@ class _PerChannelLayer(Layer):
     quantization: QuantizationInfo | None = field(default=None, kw_only=True)
 
     def _parameter(self, stream: Stream, name: str, key: str, given: Weight) -> Tensor:
-        """One value for each channel, or if it is handed over perhaps one for all, shaped to broadcast."""
+        """One value for each channel, which fixes their number, or if handed over perhaps one for all."""
         x = stream.tail.info
         dtype, shape = x.dtype if x.dtype.kind == "f" else FLOAT32, (_channels(stream),)
-        if given is None or given is True or isinstance(given, str):
+        by_key = given is None or given is True or isinstance(given, str)
+        if by_key:
             values = stream.weights.read(given if isinstance(given, str) else f"{name}.{key}", shape, dtype)
         else:
             values = Constant(convert(snapshot(given, key), dtype), name=f"{name}.{key}")
             if given is False or values.value.shape not in (shape, (1,), ()):
                 raise WeightError(f"{key} must have shape {shape} or be one number, got {given!r:.80}")
+        if by_key or values.value.size != 1:
+            stream.move_to(fix_sizes(stream.graph, stream.tail, [1], name))
         return stream.graph.add(Reshape((-1, *[1] * (x.rank - 2))), stream.graph.add(values))
 
     def _add(self, stream: Stream, name: str, program: Program, *others: Tensor) -> None:
@@ -85,9 +89,9 @@ class NormalizePlanarYUVLayer(_PerChannelLayer):
     std: Weight = None
 
     def apply(self, stream: Stream, name: str) -> None:
+        mean, std = self._parameter(stream, name, "mean", self.mean), self._parameter(stream, name, "std", self.std)
         if stream.dtype.kind != "f" and not stream.tail.info.quantization:
             stream.add(Elementwise(_x, dtype=FLOAT32, name=name), stream.tail)
-        mean, std = self._parameter(stream, name, "mean", self.mean), self._parameter(stream, name, "std", self.std)
         self._add(stream, name, (_x - _first) / _second, mean, std)
 
 

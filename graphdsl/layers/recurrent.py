@@ -22,6 +22,7 @@ from graphdsl.nodes import (
     checks,
     derive,
 )
+from graphdsl.nodes.fixed_size import fix_sizes
 from graphdsl.nodes.recurrent import DIRECTIONS, GRU, LSTM, RNN, SIGMOID, Recurrent
 
 from .joins import JoinOperand, resolve
@@ -113,7 +114,7 @@ def _stack(*arrays: Array) -> Array:
 
 
 def _with_leading_axis(stream: Stream, x: Tensor, name: str) -> Tensor:
-    return stream.graph.add(Reshape((1, -1, x.shape[-1]), name=name), x)
+    return stream.graph.add(Reshape((1, -1, x.shape[-1]), name=name), fix_sizes(stream.graph, x, [-1], name))
 
 
 def _without_leading_axis(stream: Stream, x: Tensor, name: str) -> Tensor:

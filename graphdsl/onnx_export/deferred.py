@@ -12,10 +12,12 @@ from onnx import GraphProto, NodeProto, helper
 from graphdsl.importing.tflite_operator import TFLiteOperator
 from graphdsl.nodes import UnsupportedError
 from graphdsl.nodes.arithmetic import INT64
+from graphdsl.nodes.fixed_size import FixedSize
 from graphdsl.nodes.specialisation import ExactShape
 from graphdsl.onnx_import.model_file import domain_of
 from graphdsl.onnx_import.scope import DeferredOperator
 
+from .movement import fixed_size
 from .table import OPSET, Branch, Wire, Writer, require, type_of, writes
 
 _LARGEST_PARAMETER = 64
@@ -24,9 +26,8 @@ _TAKING_A_SHAPE = {"BROADCAST_TO": "Expand", "FILL": "Expand", "RESHAPE": "Resha
 
 @writes(ExactShape)
 def exact_shape(out: Writer, node: ExactShape, x: Wire) -> Wire:
-    """A Split into one part refuses any other size."""
     for axis, size in enumerate(node.outlines[0].shape):
-        x = out.add("Split", x, [size], axis=axis)
+        x = fixed_size(out, FixedSize(axis, size), x)
     return x
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphdsl.nodes import Broadcast, Concat, Copy, Flatten, Node, Pad, Permute, Reinterpret, Reshape, Slice, Split
 from graphdsl.nodes.debugging import Print
+from graphdsl.nodes.fixed_size import FixedSize
 from graphdsl.nodes.movement import Stack, element_of
 from graphdsl.nodes.rearranging import ChannelShuffle, DepthToSpace, SpaceToDepth
 
@@ -21,6 +22,13 @@ FAR = 2**31 - 2  # beyond every axis. ONNX Runtime reads the limits of int32 and
 def identity(out: Writer, node: Node, x: Wire) -> Wire:
     out.says_all &= not isinstance(node, Reinterpret)
     return out.add("Identity", x)
+
+
+@writes(FixedSize)
+def fixed_size(out: Writer, node: FixedSize, x: Wire) -> Wire:
+    """A Split into one part refuses any other size."""
+    out.says_all = False
+    return out.add("Split", x, [node.size], axis=node.axis)
 
 
 @writes(Reshape, Flatten)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from graphdsl import onnx_domain
 from graphdsl.nodes import Constant, Graph, GraphError, Input, Node, Output, Tensor, TensorInfo, UnsupportedError
+from graphdsl.nodes.fixed_size import FixedSize
 from graphdsl.nodes.graph import infer
 from graphdsl.nodes.node import Deferred
 from graphdsl.nodes.outline import FreeSize, FreeSizeError
@@ -51,6 +52,8 @@ class Walk:
                 wires[tensors[0]] = self.constants.setdefault(
                     node, Wire(node.name or "constant", tensors[0].info, value=node.value)
                 )
+            elif isinstance(node, FixedSize) and (wire := wires[graph.inputs(node)[0]]).fixed:
+                wires[tensors[0]] = wire
             elif not isinstance(node, Input | Output):
                 operands = [wires[tensor] for tensor in graph.inputs(node)]
                 part = self._node(node, operands, [tensor.info for tensor in tensors])

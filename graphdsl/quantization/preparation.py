@@ -11,7 +11,8 @@ from graphdsl.mutators.dead_nodes import remove_dead_nodes
 from graphdsl.mutators.formula import Formula
 from graphdsl.mutators.programs import simplify_programs
 from graphdsl.mutators.scales import fold_scale_after
-from graphdsl.nodes import Elementwise, Fused, Graph, MatMul, Tensor
+from graphdsl.nodes import BatchNormalization, Elementwise, Fused, Graph, MatMul, Tensor
+from graphdsl.nodes.fixed_size import fix_sizes
 
 
 def prepare(graph: Graph) -> None:
@@ -20,8 +21,18 @@ def prepare(graph: Graph) -> None:
         remove_dead_nodes, _unfuse, fold_constants, _lower_matmul, simplify_programs, fold_batch_norm,
         fold_scale_after, lower_batch_norm, _merge_functions,
     )  # fmt: skip
+    _fix_normalized_channels(graph)
     while sum(mutator(graph) for mutator in passes):
         pass
+
+
+def _fix_normalized_channels(graph: Graph) -> None:
+    """Once lowered, a batch normalisation would broadcast one channel against its weights."""
+    for node in graph.in_order():
+        if isinstance(node, BatchNormalization):
+            x = graph.inputs(node)[0]
+            if (fixed := fix_sizes(graph, x, [1], node.name)) is not x:
+                graph.replace(x, fixed, [(node, 0)])
 
 
 @rule(Fused)
