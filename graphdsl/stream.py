@@ -54,6 +54,8 @@ class _Shared:
     extending: list[Stream] = field(default_factory=list)
     superseded: list[Node] = field(default_factory=list)
     """Outputs of a loaded model that another now continues from. They go once the whole `<<` has succeeded."""
+    results: list[Tensor] = field(default_factory=list)
+    """Where each layer ended. Names alone cannot tell two layers of one name from one layer of two nodes."""
 
 
 class Stream:
@@ -111,7 +113,7 @@ class Stream:
         """Add a layer, a list of layers, a node or a copy of another stream. A mistake adds nothing."""
         shared = self._shared
         size, tail, unnamed, read = len(self.graph), self._tail, shared.unnamed.copy(), shared.weights.mark()
-        superseded = shared.superseded.copy()
+        superseded, finished = shared.superseded.copy(), len(shared.results)
         shared.extending.append(self)
         try:
             for part in as_layer(layer).flattened():
@@ -120,6 +122,7 @@ class Stream:
             self.graph.remove_nodes_from(self.graph.newest(len(self.graph) - size))
             self._tail, shared.unnamed, shared.superseded = tail, unnamed, superseded
             shared.weights.roll_back(read)
+            del shared.results[finished:]
             raise
         finally:
             shared.extending.pop()
@@ -143,6 +146,7 @@ class Stream:
                 error.args = (f"{kind} {name!r}: {str(error).split(f' {name!r}: ', 1)[-1]}",)
                 error.names_layer = True  # type: ignore[attr-defined]
             raise
+        self._shared.results += self._tail
 
     def add(self, node: Node, *inputs: Tensor) -> Self:
         """For layers: add one node, whose outputs become the tail."""
@@ -201,6 +205,7 @@ class Stream:
             outline = TensorInfo(start.shape, self.dtype, self.tail.info.quantization)
             self.add(ExactShape(outlines=[outline], name=other.name), self.tail)
         copies = copy_into(self.graph, other.graph, {name: self.tail})
+        self._shared.results += [copies[tensor] for tensor in other._shared.results if tensor in copies]
         self._tail = tuple(copies[tensor] for tensor in other._tail)
 
     def finished_graph(self) -> Graph:
@@ -264,7 +269,7 @@ class Stream:
         backend = create_backend(target, threads=threads, precision=precision, **options)
         with collector_paused():
             graph = self.finished_graph()
-            keep_results(graph, keep)
+            keep_results(graph, keep, self._shared.results)
             if unread := self.weights.unread():
                 listed = ", ".join(map(repr, unread[:5])) + (", ..." if len(unread) > 5 else "")
                 warnings.warn(f"no layer of {self.name!r} reads {len(unread)} of its weights: {listed}", stacklevel=2)

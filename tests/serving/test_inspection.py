@@ -106,6 +106,21 @@ def test_a_layer_with_several_results_keeps_them_all():
     assert np.array(halves).tolist() == [[1, 2], [3, 4]]
 
 
+@pytest.mark.parametrize("appended", [False, True])
+def test_layers_that_share_a_name_keep_a_result_each(appended):
+    layer, x = SoftmaxLayer(beta=2, name="same"), noise((2, 4))  # of two nodes
+    stream = build(x.shape, layer, layer, layer)
+    results = (build(x.shape) << stream if appended else stream).finalize(keep=["same"]).run({"input": x})
+    assert list(results) == ["output", "same:0", "same:1", "same:2"]
+    for count in 1, 2, 3:
+        assert_close(results[f"same:{count - 1}"], build(x.shape, [layer] * count).finalize()(x))
+
+
+def test_a_layer_of_several_nodes_keeps_one_result():
+    stream = build(SHAPE, NormalizePlanarYUVLayer([1, 2, 3], 2, name="mine"), dtype="uint8")
+    assert list(stream.finalize(keep=["mine"]).outputs) == ["output", "mine"]
+
+
 @pytest.mark.parametrize(("keep", "message"), [(["cnov"], "nearest names are .'conv'"), ("conv", "a list")])
 def test_an_unknown_layer_cannot_be_kept(keep, message):
     with pytest.raises(GraphError, match=message):
