@@ -173,9 +173,12 @@ class Network:
 
     @staticmethod
     def _workloads(state: _State, plan: Prepared) -> list[Workload]:
-        functions = stepwise(plan.executable, state.backend).functions
-        finalize = partial(Network, backend=state.backend, mutators=())
-        return workloads_of(functions, {node.name for node in state.source}, finalize)
+        if not plan.workloads:
+            functions = stepwise(plan.executable, state.backend).functions
+            finalize = partial(Network, backend=state.backend, mutators=())
+            described = workloads_of(functions, {node.name for node in state.source}, finalize)
+            plan.workloads = plan.workloads or described  # another thread may have lent its own meanwhile
+        return list(plan.workloads)
 
     def _plan_for(self, inputs: Any) -> Prepared:
         plans = self._open().plans

@@ -19,6 +19,7 @@ from graphdsl.nodes.outline import FreeSizeError
 from graphdsl.nodes.specialisation import has_free_sizes
 
 from .collector import collector_paused
+from .inspection import Workload
 
 _Signature: TypeAlias = tuple[tuple[Shape, Any], ...]
 
@@ -35,6 +36,8 @@ class Prepared:
     report: Report
     executable: Executable
     last_use: int = 0
+    workloads: Sequence[Workload] = ()
+    """Described when first asked for. Profiles borrow these."""
 
 
 class Plans:

@@ -29,7 +29,7 @@ class Timing(NamedTuple):
 
 
 class Profile(Table):
-    """Print it, read `steps`, or save it as a trace."""
+    """Print it, read `steps`, or save it as a trace. It holds no weights."""
 
     text_columns = ("Id", "Name", "Kernel", "Output")
     number_columns = ("µs", "Share", "GFLOP/s")
@@ -39,7 +39,7 @@ class Profile(Table):
         durations = np.median(spans[..., 1] - spans[..., 0], axis=0)
         gaps = np.median(spans[:, 1:, 0] - spans[:, :-1, 1], axis=0).clip(0)
         starts = [0.0, *np.cumsum(durations[:-1] + gaps).tolist()]
-        self.steps = list(map(Timing, workloads, starts, durations.tolist()))
+        self.steps = list(map(Timing, map(Workload.borrowed, workloads), starts, durations.tolist()))
         self.runs = len(runs)
 
     @property

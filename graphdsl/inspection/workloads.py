@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from graphdsl.backends import Backend, Executable, Function
 from graphdsl.backends.executable import Stepwise, graph_of
 from graphdsl.backends.function import ReferenceFunction
-from graphdsl.nodes import Array, Graph, TensorInfo, UnsupportedError
+from graphdsl.nodes import Array, Graph, GraphError, TensorInfo, UnsupportedError
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +31,31 @@ class Workload:
     flops: int
     is_fallback: bool
     """Whether NumPy computes it, for want of a kernel."""
-    _finalize: Callable[[], Callable[..., Any]] = field(repr=False)
+    _network: Callable[[], Callable[..., Any] | None] = field(repr=False)
 
     @property
     def name(self) -> str:
         return "+".join(self.layers)
 
     def __call__(self, *arrays: Any) -> Any:
-        return self._network(*arrays)
+        if (network := self._network()) is None:
+            raise GraphError(f"step {self.id} can no longer run: a profile does not keep the plan that it timed")
+        return network(*arrays)
 
-    @cached_property
-    def _network(self) -> Callable[..., Any]:
-        return self._finalize()
+    def borrowed(self) -> Workload:
+        """A copy that holds no weights and can be pickled. It runs only as long as this one exists."""
+        return replace(self, _network=_WeakLink(weakref.ref(self)))
+
+
+class _WeakLink:
+    def __init__(self, lender: Callable[[], Workload | None] = lambda: None) -> None:
+        self._lender = lender
+
+    def __call__(self) -> Workload | None:
+        return self._lender()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _WeakLink, ()
 
 
 def stepwise(executable: Executable, backend: Backend) -> Stepwise:
@@ -64,7 +78,7 @@ def workloads_of(
             tuple(y.info for y in origin.outputs),
             function.flops,
             is_fallback,
-            lambda: finalize(graph_of(origin.node, origin.inputs)),
+            cache(lambda: finalize(graph_of(origin.node, origin.inputs))),
         )
 
     return [describe(index, function) for index, function in enumerate(functions)]

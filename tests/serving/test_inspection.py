@@ -1,6 +1,9 @@
 """Workloads, debugging, kept tensors, summaries, profiles and pictures."""
 
+import gc
 import json
+import pickle
+import weakref
 from dataclasses import dataclass
 from xml.etree import ElementTree
 
@@ -10,7 +13,7 @@ from onnx import TensorProto, helper
 from support import assert_close, build, noise
 
 from graphdsl import *
-from graphdsl.nodes import Node, trace
+from graphdsl.nodes import Constant, Node, trace
 
 SHAPE = (1, 3, 10, 10)
 X = noise(SHAPE)
@@ -150,6 +153,27 @@ def test_a_profile_covers_every_step_and_saves_as_a_trace(any_target, tmp_path):
     assert [event["ts"] for event in events] == sorted(event["ts"] for event in events)
     assert profile.steps[0].gflops * profile.steps[0].seconds * 1e9 == pytest.approx(network.workloads[0].flops)
     assert "conv+relu" in str(profile)
+
+
+@pytest.mark.parametrize("report", ["profile", "summary", "picture"])
+def test_a_held_report_keeps_no_weights_and_pickles(any_target, report):
+    with network_of().finalize(any_target) as network:
+        weights = [weakref.ref(node.value) for node in network.graph if isinstance(node, Constant)]
+        held = getattr(network, report)()
+    gc.collect()
+    assert [weight() for weight in weights] == [None] * 4
+    copy = pickle.loads(pickle.dumps(held))
+    assert copy.dot == held.dot if report == "picture" else (str(copy), copy.as_dict()) == (str(held), held.as_dict())
+
+
+def test_a_profiles_workload_runs_until_the_network_is_closed(backend):
+    with network_of().finalize(backend) as network:
+        workload = network.profile(runs=1).steps[0].workload
+        assert_close(workload(X), values_of(network_of())["relu"])
+        with pytest.raises(GraphError, match="can no longer run"):
+            pickle.loads(pickle.dumps(workload))(X)
+    with pytest.raises(GraphError, match="can no longer run"):
+        workload(X)
 
 
 def test_a_network_without_steps_has_empty_tables(backend):
