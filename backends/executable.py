@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from graphdsl.nodes import Array, Graph, Input, Node, Output, Tensor
+from graphdsl.nodes import Array, Graph, Input, Node, Output, Tensor, TensorInfo
 
 from .function import Function
 
@@ -36,15 +36,16 @@ class Stepwise(ABC):
         """When each step of one run starts and ends, in seconds from any origin."""
 
 
-def graph_of(node: Node, inputs: Sequence[Tensor]) -> Graph:
-    """A graph of this node alone. It keeps the constants among `inputs`, and takes the others from its caller."""
+def graph_of(node: Node, inputs: Sequence[Tensor], infos: Sequence[TensorInfo] = ()) -> Graph:
+    """A graph of this node alone. It keeps the constants among `inputs`, and takes the others from its caller.
+
+    `infos` describe the inputs at other sizes than their own.
+    """
     graph = Graph(specialised=True)
-    for port, result in enumerate(graph.add_all(replace(node), *_operands(graph, inputs))):
+    operands = [
+        graph.add(Input.like(infos[index] if infos else x.info, f"input {index}") if x.value is None else x.node)
+        for index, x in enumerate(inputs)
+    ]
+    for port, result in enumerate(graph.add_all(replace(node), *operands)):
         graph.add_all(Output(name=f"output {port}"), result)
     return graph
-
-
-def _operands(graph: Graph, inputs: Sequence[Tensor]) -> Iterator[Tensor]:
-    for index, x in enumerate(inputs):
-        given = Input.like(x.info, f"input {index}")
-        yield graph.add(given if x.value is None else x.node)

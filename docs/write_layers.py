@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from graphdsl import GraphError, InputLayer, Layer, OutputLayer, RandomWeights, Stream
+from graphdsl.layers.base import node_class
 from graphdsl.nodes import Node, TensorInfo
 
 from .layer_samples import CODES, SECTIONS, Inputs, Sample
@@ -116,7 +117,7 @@ def _signature(layer: type[Layer]) -> str:
 
 def _descriptions(layer: type[Layer]) -> Iterator[str]:
     """The docstrings of its node, of the layer itself, and of the private bases that layers share options through."""
-    node = [base for base in layer.__mro__ if issubclass(base, Node) and not issubclass(base, Layer)][:1]
+    node = [node_class(layer)] if issubclass(layer, Node) else []
     shared = [base for base in layer.__mro__ if issubclass(base, Layer) and base.__name__.startswith("_")]
     for source in *node, layer, *shared:
         text = vars(source)["__doc__"]

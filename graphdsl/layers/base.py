@@ -103,12 +103,12 @@ class TailLayer(Layer):
 
     def apply(self, stream: Stream, name: str) -> None:
         assert isinstance(self, Node)
-        stream.add(node_class(self)(**self.parameters, name=name), stream.tail)
+        stream.add(node_class(type(self))(**self.parameters, name=name), stream.tail)
 
 
-def node_class(layer: Layer) -> type[Node]:
+def node_class(layer: type[Layer]) -> type[Node]:
     """The node that a layer is declared over."""
-    return next(base for base in type(layer).__mro__ if issubclass(base, Node) and not issubclass(base, Layer))
+    return next(base for base in layer.__mro__ if issubclass(base, Node) and not issubclass(base, Layer))
 
 
 def is_stream(value: object) -> TypeGuard[Stream]:

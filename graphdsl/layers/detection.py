@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 class _WithOperands(Layer):
     def apply(self, stream: Stream, name: str) -> None:
         """The fields that a layer adds to its node's are the further inputs. Arrays among them become float32."""
-        node = node_class(self)
+        node = node_class(type(self))
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         parameters = {field.name: given.pop(field.name) for field in fields(node)}
         operands = [resolve(stream, [each])[0] for each in given.values() if each is not None]
