@@ -28,15 +28,13 @@ def load(
     Free dimensions stay free, except in the inputs whose `shapes` are given by name. `outputs` names the tensors
     to compute in place of the model's own outputs, and whatever they do not need is left out.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise GraphError(f"expected the path of a model file, got a {type(path).__name__}")
+    file = as_path(path)
     if not isinstance(shapes, Mapping | None):
         raise GraphError(f"shapes must map input names to shapes, got {shapes!r}")
     if outputs is not None and not (
         isinstance(outputs, list | tuple) and outputs and all(isinstance(name, str) for name in outputs)
     ):
         raise GraphError(f"outputs must be a list of one or more tensor names, got {outputs!r}")
-    file = as_path(path)
     try:
         with mapped(file) as data:
             is_tflite = data[4:8] == b"TFL3" or file.suffix.lower() == ".tflite"

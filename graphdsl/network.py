@@ -100,7 +100,8 @@ class Network:
         def call(batch: Any) -> Any:
             return self.run(batch) if isinstance(batch, Mapping) else self(*self._positional(batch))
 
-        if (depth := self.backend.runs_in_flight) == 1:
+        depth, batches = self.backend.runs_in_flight, checks.iterator("batches", batches, "inputs")
+        if depth == 1:
             return map(call, batches)
         return pipelined((partial(call, self._snapshot(batch)) for batch in batches), depth)
 

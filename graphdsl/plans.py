@@ -133,7 +133,9 @@ def named_inputs(graph: Graph, inputs: Any) -> dict[str, Array]:
 def checked_shapes(graph: Graph, shapes: Mapping[str, Shape] | None) -> dict[str, Shape]:
     """Shapes for some of the inputs, which may differ from the declared ones only on dynamic axes."""
     declared = graph.input_tensors
-    if not isinstance(shapes := shapes or {}, Mapping) or not shapes.keys() <= declared.keys():
+    if shapes is None:
+        return {}
+    if not isinstance(shapes, Mapping) or not shapes.keys() <= declared.keys():
         raise GraphError(f"shapes must map some of the inputs {list(declared)} to shapes, got {shapes!r:.80}")
     checked = {name: checks.integers(f"the shape of {name!r}", shape, minimum=0) for name, shape in shapes.items()}
     for name, shape in checked.items():

@@ -66,6 +66,8 @@ class Stream:
     """
 
     def __init__(self, name: str = "stream", weights: WeightSource = None) -> None:
+        if not isinstance(name, str):
+            raise GraphError(f"a stream's name must be a string, got a {type(name).__name__}")
         self._shared = _Shared(name, Weights(weights))
         self._tail: tuple[Tensor, ...] = ()
 
@@ -230,9 +232,10 @@ class Stream:
         `shapes` gives sizes, by input name, for the axes that may change.
         """
         graph, backend = self.finished_graph(), create_backend(target, **options)
+        shapes = checked_shapes(graph, shapes)
         if has_free_sizes(graph) and not shapes:
             return support_in_outline(graph, backend)
-        return backend.support(specialise(graph, checked_shapes(graph, shapes)))
+        return backend.support(specialise(graph, shapes))
 
     def summary(self, target: str = "cpu", *, shapes: Mapping[str, Shape] | None = None, **options: Any) -> Summary:
         """Each node's shapes, parameters and arithmetic, and whether `target` would run it in NumPy."""
@@ -277,12 +280,11 @@ class Stream:
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the graph and its weights as an ONNX file, which `graphdsl.load` reads back."""
-        if not isinstance(path, str | os.PathLike):
-            raise GraphError(f"expected the path of a file to write, got a {type(path).__name__}")
+        file = as_path(path)
         require_package("onnx", "exporting a model")
         from .onnx_export import export_onnx
 
-        export_onnx(self.finished_graph(), self.name, as_path(path))
+        export_onnx(self.finished_graph(), self.name, file)
 
 
 def _can_feed(tail: TensorInfo, start: Tensor) -> bool:

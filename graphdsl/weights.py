@@ -28,7 +28,8 @@ class RandomWeights:
     seed: int = 0
 
     def make(self, key: str, shape: Shape) -> Array:
-        digest = hashlib.shake_128(f"{checks.integer('seed', self.seed, minimum=0)} {key}".encode())
+        seed = checks.integer("seed", self.seed, minimum=0)
+        digest = hashlib.shake_128(f"{seed} {key}".encode(errors="surrogatepass"))
         noise = np.frombuffer(digest.digest(2 * math.prod(shape)), "<i2").reshape(shape) * np.float32(2**-15)
         if key.endswith(".running_var"):
             return np.asarray(1 + noise / 4)

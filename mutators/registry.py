@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 
-from graphdsl.nodes import GraphError
+from graphdsl.nodes import GraphError, checks
 
 from .pipeline import Mutator, MutatorError
 
 
 def resolve_mutators(mutators: Iterable[Mutator | str]) -> tuple[Mutator, ...]:
     """The mutators as callables, with names looked up in the `graphdsl.mutators` entry-point group."""
-    if isinstance(mutators, str) or not isinstance(mutators, Iterable):
-        raise GraphError(f"mutators must be a list of callables or names, got {mutators!r}")
-    resolved = tuple(_load(mutator) if isinstance(mutator, str) else mutator for mutator in mutators)
+    given = checks.iterator("mutators", mutators, "callables or names")
+    resolved = tuple(_load(mutator) if isinstance(mutator, str) else mutator for mutator in given)
     for mutator in resolved:
         if not callable(mutator):
             raise GraphError(f"a mutator is a callable that takes a graph, or the name of one, got {mutator!r:.200}")

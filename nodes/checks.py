@@ -1,6 +1,6 @@
 """Checks that turn the values a user wrote into plain Python ones, or refuse them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from math import inf
 from numbers import Real
 from typing import TypeVar
@@ -78,6 +78,23 @@ def positives(what: str, values: object, count: int | None = None) -> tuple[floa
     if count not in (None, len(listed)):
         raise GraphError(f"{what} must be one number or {count}, got {values}")
     return tuple(positive(what, value) for value in listed)
+
+
+def flag(what: str, value: object) -> bool:
+    if not isinstance(value, int | np.bool_):
+        raise GraphError(f"{what} must be a bool, got {value!r:.80}")
+    return bool(value)
+
+
+def iterator(what: str, values: Iterable[T], of: str) -> Iterator[T]:
+    """A string or a mapping is refused too: nobody means its letters or its keys."""
+    message = f"{what} must be a list or another iterable of {of}, got a {type(values).__name__}"
+    if isinstance(values, str | Mapping):
+        raise GraphError(message)
+    try:
+        return iter(values)
+    except TypeError as error:
+        raise GraphError(message) from error
 
 
 def choice(what: str, value: T, choices: Collection[object]) -> T:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from graphdsl.nodes import GraphError, checks
 
-from ..files import replace_file
+from ..files import as_path, save
 from .kernel import Kernel, Variant
 
 FORMAT, VERSION = "graphdsl-opencl-tuner", 1
@@ -29,7 +29,7 @@ class Tuner:
 
     def __init__(self, mode: str | None = "normal", *, progress: bool = True) -> None:
         self.mode = checks.choice("the tuner's mode", mode, _VARIANTS_TRIED)
-        self.progress = progress
+        self.progress = checks.flag("progress", progress)
         self._choices: _Choices = {}
 
     def __len__(self) -> int:
@@ -38,18 +38,15 @@ class Tuner:
 
     def load(self, path: str | os.PathLike[str]) -> Tuner:
         """Add the choices in a file, and return this tuner."""
-        self._choices = _merged(self._choices, _read(_as_path(path)))
+        self._choices = _merged(self._choices, _read(as_path(path)))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the choices to a file, keeping those that it has for other devices and kernels."""
-        path = _as_path(path)
-        try:
-            saved = _read(path) if path.exists() and path.stat().st_size else {}
-            document = {"format": FORMAT, "version": VERSION, "devices": _merged(saved, self._choices)}
-            replace_file(path, json.dumps(document, indent=1).encode() + b"\n")
-        except OSError as error:
-            raise GraphError(f"cannot save the tuner file {path}: {error}") from None
+        path = as_path(path)
+        saved = _read(path) if os.path.isfile(path) and os.path.getsize(path) else {}
+        document = {"format": FORMAT, "version": VERSION, "devices": _merged(saved, self._choices)}
+        save(path, json.dumps(document, indent=1).encode() + b"\n")
 
     def finished(self) -> Tuner:
         """A tuner with these choices that times nothing more."""
@@ -78,12 +75,6 @@ class Tuner:
             variants = kernel.variants[: _VARIANTS_TRIED[self.mode]]
             seconds = time(kernel, variants)
             self._choices.setdefault(device, {})[kernel.key] = variants[seconds.index(min(seconds))]._asdict()
-
-
-def _as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise GraphError(f"expected the path of a tuner file, got {path!r}")
-    return Path(path)
 
 
 def _merged(older: _Choices, newer: _Choices) -> _Choices:

@@ -27,7 +27,10 @@ _ALIGNMENT = 4096
 
 
 def export_onnx(graph: Graph, name: str, path: Path) -> None:
-    model, weights = _model(graph, name)
+    for node in graph:
+        if _as_text(node.name) != node.name:
+            raise GraphError(f"names in ONNX are UTF-8, which cannot hold that of {node}: rename it")
+    model, weights = _model(graph, _as_text(name))
     inside = dict(weights)
     if model.ByteSize() + sum(value.nbytes for value in weights.values()) > _LARGEST_MESSAGE:
         outside = {key: inside.pop(key) for key, value in weights.items() if value.nbytes >= _SMALLEST_EXTERNAL}
@@ -35,6 +38,11 @@ def export_onnx(graph: Graph, name: str, path: Path) -> None:
     for key, value in inside.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(value, key))
     save(path, model.SerializeToString())
+
+
+def _as_text(name: str) -> str:
+    """Without lone surrogates, as which Python reads a file name that is not UTF-8."""
+    return name.encode(errors="replace").decode()
 
 
 def _save_beside(path: Path, weights: Mapping[str, Array]) -> list[TensorProto]:
@@ -51,7 +59,7 @@ def _save_beside(path: Path, weights: Mapping[str, Array]) -> list[TensorProto]:
         offset += value.nbytes + len(parts[-1])
     for part in parts:
         digest.update(part)
-    location = f"{path.name}.{digest.hexdigest()[:12]}.data"
+    location = f"{_as_text(path.name)}.{digest.hexdigest()[:12]}.data"
     save(path.with_name(location), *parts)
     for tensor in tensors:
         tensor.external_data.add(key="location", value=location)

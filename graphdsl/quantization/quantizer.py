@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from difflib import get_close_matches
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from graphdsl.nodes import Array, Constant, Graph, GraphError, Input, Output
+from graphdsl.nodes import Array, Constant, Graph, GraphError, Input, Output, checks
 from graphdsl.nodes.specialisation import has_free_sizes, with_examples
 from graphdsl.plans import named_inputs
 from graphdsl.stream import Stream
@@ -67,10 +67,10 @@ def quantize(
 
 
 def _layer_names(graph: Graph, wanted: Collection[str]) -> list[str]:
-    names = [wanted] if isinstance(wanted, str) else list(wanted) if isinstance(wanted, Iterable) else [wanted]
+    names = [wanted] if isinstance(wanted, str) else list(checks.iterator("keep_float", wanted, "layer names"))
     known = [node.name for node in graph if not isinstance(node, Constant | Input | Output)]
     for name in names:
-        if name not in known:
+        if not isinstance(name, str) or name not in known:
             nearest = get_close_matches(str(name), dict.fromkeys(known), cutoff=0)
             raise GraphError(f"keep_float names {name!r}, but no layer is called that; the nearest names are {nearest}")
     return names
@@ -80,13 +80,9 @@ def _checked(graph: Graph, samples: Iterable[Any], progress: bool | None) -> Ite
     """Each sample by input name, and copied, since a generator may fill one array again and again."""
     from tqdm import tqdm
 
-    try:
-        if isinstance(samples, str | Mapping):
-            raise TypeError
-        remaining = iter(samples)
-    except TypeError:
-        raise GraphError(f"samples must be an iterable of inputs, got a {type(samples).__name__}") from None
-    total, hidden = len(samples) if isinstance(samples, Sized) else None, None if progress is None else not progress
+    remaining = checks.iterator("samples", samples, "inputs")
+    total = len(samples) if isinstance(samples, Sized) else None
+    hidden = None if progress is None else not checks.flag("progress", progress)
     for index, sample in enumerate(tqdm(remaining, "Calibrating", total, unit="sample", disable=hidden)):
         try:
             arrays = named_inputs(graph, sample)
