@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from graphdsl.nodes import Array, Node, Shape, TensorInfo
 from graphdsl.nodes.outline import Outline
+from graphdsl.rows import Rows
 
 OPSET = 21
 
@@ -122,16 +123,5 @@ def type_of(info: TensorInfo, free: Mapping[int, str | None] = {}) -> onnx.TypeP
 Row: TypeAlias = Callable[..., Wire | Sequence[Wire]]
 """Takes a `Writer`, the node and its inputs. Behind a dynamic axis the node is as written, and otherwise concrete."""
 
-R = TypeVar("R", bound=Row)
-
-ROWS: dict[type[Node], Row] = {}
-
-
-def writes(*kinds: type[Node]) -> Callable[[R], R]:
-    """A decorator that enters a function in the table."""
-
-    def enter(row: R) -> R:
-        ROWS.update(dict.fromkeys(kinds, row))
-        return row
-
-    return enter
+ROWS: Rows[type[Node], Row] = Rows()
+writes = ROWS.enter

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from inspect import signature
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,15 +29,15 @@ from graphdsl.nodes import (
     activation,
     apply,
 )
+from graphdsl.rows import Rows
 
 from .layout import through_permutes
 
 Converter: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 """Takes a `Build`, the operator's inputs (None where one is omitted), and as keywords the options that it names."""
 
-C = TypeVar("C", bound=Converter)
-
-CONVERTERS: dict[str, Converter] = {}
+CONVERTERS: Rows[str, Converter] = Rows()
+converts = CONVERTERS.enter
 
 ACTIVATIONS: Sequence[Program] = (
     Operand(0),
@@ -47,16 +47,6 @@ ACTIVATIONS: Sequence[Program] = (
     activation("tanh"),
 )
 """By their numbers in the schema."""
-
-
-def converts(*operators: str) -> Callable[[C], C]:
-    """A decorator that enters a function in the table."""
-
-    def enter(converter: C) -> C:
-        CONVERTERS.update(dict.fromkeys(operators, converter))
-        return converter
-
-    return enter
 
 
 @dataclass(frozen=True)
