@@ -26,21 +26,22 @@ from graphdsl.nodes import (
     checks,
 )
 from graphdsl.nodes.gather import Gather
+from graphdsl.rows import F
 
 from .dense import gemm, matmul
 from .model_file import dtype_of
 from .normalization import softmax
 from .pools import global_pool, pool
-from .table import Builder, C, converts, known, require
+from .table import Builder, converts, known, require
 from .windows import convolution
 
 _RUNTIME = "com.microsoft"
 
 
-def _with_attributes_of(original: Callable[..., Any]) -> Callable[[C], C]:
+def _with_attributes_of(original: Callable[..., Any]) -> Callable[[F], F]:
     """A decorator for a converter that hands its `**attributes` on to `original`."""
 
-    def declare(converter: C) -> C:
+    def declare(converter: F) -> F:
         own = [p for p in signature(converter).parameters.values() if p.kind is not Parameter.VAR_KEYWORD]
         passed_on = [p for p in signature(original).parameters.values() if p.kind is Parameter.KEYWORD_ONLY]
         converter.__dict__["__signature__"] = Signature(own + passed_on)
