@@ -1,15 +1,18 @@
 """Neural network inference: write a network with `<<`, finalize it for a target, and call it."""
 
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from .backends import available_targets
 from .layers import *  # noqa: F403
 from .loading import load
 from .network import Network
 from .nodes import GraphError, QuantizationInfo, UnsupportedError, WeightError
-from .quantization import quantize
 from .stream import Stream, SubStream
 from .weights import RandomWeights
+
+if TYPE_CHECKING:
+    from .quantization import quantize
 
 # Written out in full, as type checkers do not follow `__all__ += layers.__all__`.
 __all__ = [
@@ -32,7 +35,9 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
-    """`graphdsl.onnx_backend` needs the onnx package, so it is imported only when it is asked for."""
-    if name != "onnx_backend":
+    """Imports on demand what running a network does not need. `onnx_backend` also needs the onnx package."""
+    if name == "quantize":
+        return import_module(f"{__name__}.quantization").quantize
+    if name not in ("onnx_backend", "quantization"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")

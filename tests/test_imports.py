@@ -7,6 +7,9 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
+from support import build
+
+from graphdsl import FullyConnectedLayer
 
 ROOT = Path(__file__).parent.parent
 FOLDERS = ["graphdsl", "backends", "mutators", "nodes", "cython_kernels"]
@@ -41,6 +44,15 @@ def test_kernels_know_nothing_of_graphs():
 def test_optional_packages_are_not_imported():
     code = "import sys, graphdsl; print(*{'onnx', 'pyopencl', 'pytest'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_running_a_model_imports_only_its_own_format_and_no_quantiser(tmp_path):
+    build((1, 4), FullyConnectedLayer(3)).export(tmp_path / "model.onnx")
+    code = "import sys, numpy, graphdsl as g; g.load('model.onnx').finalize()(numpy.ones((1, 4), 'f'))"
+    command = [sys.executable, "-c", f"{code}; print(*sys.modules)"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {name.removeprefix("graphdsl.") for name in run.stdout.split()}
+    assert imported & {"onnx_import", "onnx_export", "tflite_import", "quantization", "testing"} == {"onnx_import"}
 
 
 def test_a_backend_is_not_imported_until_it_is_asked_for():

@@ -9,13 +9,13 @@ from pathlib import Path
 import onnx
 
 from graphdsl.importing.builder import UnknownValueError
+from graphdsl.importing.conversions import fold_conversions
 from graphdsl.importing.deferring import Deferrer
 from graphdsl.importing.ends import declared_input, finish
 from graphdsl.nodes import Constant, GraphError, Input, QuantizationInfo, Tensor, UnsupportedError
 from graphdsl.nodes.outline import Outline
 from graphdsl.nodes.specialisation import has_free_sizes
 from graphdsl.onnx_domain import read_notes
-from graphdsl.quantization.folding import fold_conversions
 from graphdsl.stream import Stream
 
 from .model_file import dtype_of, opsets_of, read_model, read_tensor

@@ -1,4 +1,4 @@
-"""Turning float graphs into 8-bit ones: from samples, from a file's conversions, or just for timing."""
+"""Turning float graphs into 8-bit ones: from samples, or just for timing."""
 
 from .quantizer import QuantizedStream, quantize
 from .report import ErrorReport, LayerError

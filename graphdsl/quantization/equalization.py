@@ -15,9 +15,9 @@ from networkx.utils import UnionFind
 
 from graphdsl.mutators.clamps import clamp_bounds
 from graphdsl.nodes import Array, Convolution, Elementwise, Flatten, Graph, Node, Operand, Pool, Reduce, Reshape, Tensor
+from graphdsl.operator_traits import by_group
 
 from .calibration import probe
-from .operators import by_group
 from .plan import Plan
 
 _WIDEST_RATIO = 16  # a channel that is quiet on a few samples need not be on others

@@ -22,9 +22,9 @@ from graphdsl.nodes import (
     Softmax,
     Tensor,
 )
+from graphdsl.operator_traits import program_on_codes, selects
 
 from .delicate import delicate_nodes
-from .operators import program_on_codes, selects
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ import numpy as np
 from graphdsl.codes import bias_codes, dequantized, quantized, sum_scales, symmetric_by_filter
 from graphdsl.mutators.clamps import remove_idle_clamps
 from graphdsl.nodes import Constant, Elementwise, Graph, GraphError, Tensor
+from graphdsl.operator_traits import program_on_codes
 
 from .calibration import Calibration
-from .operators import program_on_codes
 from .plan import Plan, Step
 from .rounding import InputMoments
 

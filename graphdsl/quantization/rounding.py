@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from graphdsl.nodes import Array, Convolution
+from graphdsl.operator_traits import by_group
 
-from .operators import by_group
 from .plan import Step
 
 _PATCHES_PER_SAMPLE = 512

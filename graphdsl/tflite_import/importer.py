@@ -7,6 +7,7 @@ from pathlib import Path
 
 from graphdsl.codes import dequantized, sum_scales
 from graphdsl.importing.builder import require
+from graphdsl.importing.conversions import fold_conversions
 from graphdsl.importing.deferring import Deferrer
 from graphdsl.importing.ends import declared_input, finish
 from graphdsl.importing.order import needed
@@ -24,7 +25,6 @@ from graphdsl.nodes import (
 )
 from graphdsl.nodes.movement import filled
 from graphdsl.nodes.outline import FreeSize, Outline, described
-from graphdsl.quantization.folding import fold_conversions
 from graphdsl.stream import Stream
 
 from .layout import as_images

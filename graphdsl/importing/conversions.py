@@ -37,8 +37,7 @@ from graphdsl.nodes import (
     TransposedConvolution,
 )
 from graphdsl.nodes.quantized import quantization_of
-
-from .operators import program_on_codes, selects
+from graphdsl.operator_traits import program_on_codes, selects
 
 _Requantizing: TypeAlias = Convolution | FullyConnected | MatMul | Pool | Reduce | Softmax | TransposedConvolution
 _LARGEST_BIAS_ERROR = 0.25  # in steps of the output
