@@ -7,6 +7,7 @@ from functools import partial
 from graphdsl.backends import Backend, Support
 from graphdsl.backends.executable import graph_of
 from graphdsl.nodes import Constant, Graph, Input, Output
+from graphdsl.nodes.fixed_size import FixedSize
 from graphdsl.nodes.node import Deferred
 from graphdsl.nodes.outline import at_trial_sizes
 
@@ -17,7 +18,7 @@ def support_in_outline(graph: Graph, backend: Backend) -> list[Support]:
     for node in graph.in_order():
         if isinstance(node, Deferred):
             verdicts.append(Support(node, True, "becomes nodes once sizes are known"))
-        elif isinstance(node, Constant | Input | Output):
+        elif isinstance(node, Constant | FixedSize | Input | Output):
             verdicts.append(Support(node))
         else:
             inputs = graph.inputs(node)

@@ -35,6 +35,8 @@ class FixedSize(Movement):
 
 def fix_sizes(graph: Graph, x: Tensor, axes: Sequence[int], layer: str) -> Tensor:
     """`x`, which from here on has to keep the sizes that it has on these axes."""
+    if graph.graph.get("specialised"):
+        return x
     for axis in checks.axes(tuple(axes), x.info.rank):
         size = int(x.shape[axis])
         if not _is_fixed(graph, x, axis - x.info.rank, size):

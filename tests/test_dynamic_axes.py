@@ -13,6 +13,7 @@ from docs.layer_samples import CODES, IMAGES, SECTIONS, TOKENS, Inputs, Sample
 from graphdsl import *
 from graphdsl.nodes import TensorInfo
 from graphdsl.nodes.fixed_size import FixedSize
+from graphdsl.quantization import synthetic_data_type
 from graphdsl.testing import random_inputs
 
 ELEMENTS = [
@@ -137,6 +138,23 @@ def test_sizes_stay_fixed_through_quantising(layer, tmp_path):
     for network in networks:
         with pytest.raises(GraphError, match="was built for size 8 on axis 1"):
             network(noise((2, 1, 3)))
+
+
+def test_a_loaded_model_with_free_sizes_takes_such_layers(tmp_path):
+    model = """<ir_version: 9, opset_import: ["": 19]> model (float[n, 4] x) => (float[n, 4] y) { y = Relu (x) }"""
+    onnx.save(onnx.parser.parse_model(model), tmp_path / "model.onnx")
+    layers, x = [ScaleLayer([1, 2, 3, 4]), LayerNormalizationLayer(weights=[4, 3, 2, 1])], noise((3, 4))
+    stream = load(tmp_path / "model.onnx") << layers
+    assert all(stream.validate())
+    stream.export(tmp_path / "longer.onnx")
+    for each in stream, load(tmp_path / "longer.onnx"):
+        assert all(each.validate())
+        assert_close(each.finalize()(x), build(x.shape, ActivationLayer("relu"), layers).finalize()(x))
+
+
+def test_quantising_a_graph_of_concrete_sizes_adds_no_check():
+    network = build((2, 8, 3), BatchNormalizationLayer()).finalize(mutators=[synthetic_data_type])
+    assert not any(isinstance(node, FixedSize) for node in network.graph)
 
 
 def test_one_value_for_all_channels_suits_any_number():
