@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
@@ -56,12 +56,11 @@ class Compiled:
             self.set_buffer(len(buffers) + len(offsets), scratch)
 
 
-@dataclass(frozen=True)
-class Ends:
+class Ends(NamedTuple):
     """Where one run's inputs and outputs are."""
 
-    inputs: Sequence[Any]
-    outputs: Sequence[Any]
+    inputs: list[Any]
+    outputs: list[Any]
 
     def of(self, storage: Storage) -> Sequence[Any]:
         return self.inputs if storage is Storage.INPUT else self.outputs

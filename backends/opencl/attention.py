@@ -14,12 +14,14 @@ from graphdsl.nodes.sizes import ceil_div
 from ..attention import order_like_query
 from ..function import require
 from ..views import Order, View
+from .convolution import is_in_fragments
 from .kernel import FUNCTIONS, Build, FloatFunction, Grid, Kernel
 from .limits import Limits
 from .source import Argument
 
 _LANES = 4
 _MOST_RESULT_VECTORS = 16
+_LONGEST_ON_TENSOR_CORES = 128  # of a head, whose queries and results stay in registers
 
 
 class Team(NamedTuple):
@@ -28,6 +30,13 @@ class Team(NamedTuple):
     rows: int
     down: int
     across: int
+
+
+class Squad(NamedTuple):
+    """tensor_attention.cl explains the numbers."""
+
+    warps: int
+    block_keys: int
 
 
 @FUNCTIONS.register(Attention)
@@ -86,7 +95,30 @@ class AttentionFunction(FloatFunction):
             "MASK(plane, query, key)": "read_mask(plane, query, key)" if len(inputs) > 3 else 0.0,
         }
         y = Argument("y", output, [planes, [row], [column]])
+        if squads := self._squads(arguments[:3]):
+            return Kernel("tensor_attention", definitions, arguments, y, squads, self._build_for_tensor_cores)
         return Kernel("attention", definitions, arguments, y, self.teams, self._build)
 
     def _build(self, team: Team) -> Build:
         return Build({"LANES": _LANES}, [Grid("attend", self._groups(team), team.down * team.across)])
+
+    def _squads(self, operands: Sequence[Argument]) -> list[Squad]:
+        """The variants for the tensor cores, if they can take these operands. The most promising first."""
+        in_fragments = all(is_in_fragments(operand, tensor_cores=True) for operand in operands)
+        if not (self.device.ptx and in_fragments) or max(self.depth, self.width) > _LONGEST_ON_TENSOR_CORES:
+            return []
+        key_bytes = 32 * (ceil_div(self.depth, 16) + ceil_div(self.width, 16) + 1)
+        squads = map(Squad._make, product((4, 8, 7, 6, 5, 3, 2, 1), (64, 32)))
+        fitting = (squad for squad in squads if 2 * squad.block_keys * key_bytes <= self.device.local_bytes)
+        return sorted(fitting, key=self._squad_cost)
+
+    def _squad_groups(self, squad: Squad) -> int:
+        return self.planes * ceil_div(self.queries, 16 * squad.warps)
+
+    def _squad_cost(self, squad: Squad) -> float:
+        """A warp's work for each key, with its share of the copying. A unit runs four warps at a time."""
+        warps = ceil_div(self._squad_groups(squad), self.device.units) * squad.warps
+        return (1 + 1 / squad.warps + 8 / squad.block_keys) * max(warps, 4)
+
+    def _build_for_tensor_cores(self, squad: Squad) -> Build:
+        return Build({"LANES": 2}, [Grid("attend", self._squad_groups(squad), 32 * squad.warps)])

@@ -12,6 +12,7 @@ import numpy as np
 
 from graphdsl.mutators.prologues import fuse_prologues
 from graphdsl.mutators.quantized_epilogues import fuse_quantized_epilogues
+from graphdsl.mutators.sibling_products import merge_sibling_products
 from graphdsl.nodes import FLOAT32, Graph, GraphError, UnsupportedError, checks
 
 from ..backend import Backend
@@ -72,6 +73,7 @@ class OpenCLBackend(Backend):
         self._check_precision(graph)
         graph = graph.copy()
         fuse_quantized_epilogues(lambda node, inputs: bool(FUNCTIONS.find(node, inputs, self.limits)))(graph)
+        merge_sibling_products(graph)
         for mutator in fuse_prologues(takes_prologue), fuse_bottlenecks(self.limits), apply_winograd(self.limits):
             mutator(graph)
         steps = plan(graph, FUNCTIONS, self.limits, _ALIGNMENT, {FLOAT32: HALF} if self.limits.half else {})
@@ -100,7 +102,12 @@ class OpenCLBackend(Backend):
     def snapshot(self, array: Any) -> Any:
         from .device_arrays import snapshot
 
-        return super().snapshot(array) if isinstance(array, np.ndarray) else snapshot(self.device, array)
+        discovery.refuse_forked_child()
+        if not isinstance(array, np.ndarray):
+            return snapshot(self.device, array)
+        with self.device.explaining_errors():
+            pinned = self.device.pinned_copy(array)
+        return super().snapshot(array) if pinned is None else pinned
 
     def writes_directly(self, output: Any, inputs: Sequence[Any]) -> bool:
         return not isinstance(output, np.ndarray) or output.flags.c_contiguous

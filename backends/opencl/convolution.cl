@@ -11,6 +11,12 @@
 // from their zero point than a byte can say are shared out among several PASSES over the window.
 //
 // With UNPACKED, the weights are plain (DEPTH x FILTERS) matrices, which makes this the product of any two tensors.
+//
+// With WARPGROUPS, Hopper's larger products take the steps: see warpgroups.cl.
+
+#if !defined(WARPGROUPS)
+#define WARPGROUPS 0
+#endif
 
 #if CODES
 typedef integers totals;
@@ -43,6 +49,7 @@ typedef float4 fragment;
 #define ROUNDS CEIL_DIV(ALL_STEPS, ROUND_STEPS * SPLITS)
 #define STEPS_OVERRUN (ROUNDS * ROUND_STEPS * SPLITS > ALL_STEPS)
 #define PADDED_FILTERS (CEIL_DIV(FILTERS, 32) * 32)
+#define EACH_SUM(r, v) UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < VECTORS; v++)
 
 typedef struct {
     uint group, split, first_pixel, first_filter, first_step;  // of the work group
@@ -65,7 +72,11 @@ INLINE Place find_place(void) {
     return at;
 }
 
+#if WARPGROUPS
+INLINE uint pixel_in_tile(Place at, int row) { return at.down / 8 * 16 + row * 8 + at.down % 8; }
+#else
 INLINE uint pixel_in_tile(Place at, int row) { return at.down + row * DOWN; }
+#endif
 INLINE uint filter_in_tile(Place at, int vector) { return (at.across + vector * ACROSS) * LANES; }
 INLINE uint own_pixel(Place at, int row) { return at.first_pixel + pixel_in_tile(at, row); }
 INLINE uint own_filter(Place at, int vector) { return at.first_filter + filter_in_tile(at, vector); }
@@ -145,20 +156,33 @@ INLINE uint place_in_step(uint filter, int quarter) {
     return (filter / 32 * 4 + quarter) * 8 * PARTS + (TENSOR_CORES ? (uint)get_local_id(0) % 32 : filter % 32 / LANES);
 }
 
+#if UNPACKED && TENSOR_CORES  // a fragment is eight depths of one filter, and here the order of packing is undone
+
+INLINE uint filter_at(uint place) { return place / 128 * 32 + place / 8 % 4 * 8 + place / 32 % 4 * 2 + place / 4 % 2; }
+INLINE uint depth_at(uint step, uint place) { return (step * PARTS + place % PARTS) * LANES; }
+INLINE bool has_weights(uint step, uint place) { return (depth_at(step, place) < DEPTH) & (filter_at(place) < FILTERS); }
+#define WEIGHTS(access, group, step, place) access(group, filter_at(place), depth_at(step, place))
+
+#else
+
+#define WEIGHTS(access, group, step, place) access(group, step, (place) * LANES)
+
 INLINE bool has_weights(uint step, uint place) {
     return (!STEPS_OVERRUN | (step < ALL_STEPS))
          & ((CEIL_DIV(FILTERS, TILE_FILTERS) * TILE_FILTERS <= PADDED_FILTERS) | (place < PADDED_FILTERS * PARTS));
 }
 
+#endif
+
 INLINE fragment weight_fragment(PARAMETERS, uint group, uint step, uint place) {
     if (!has_weights(step, place)) return (fragment)0;
-#if UNPACKED
+#if UNPACKED && !TENSOR_CORES
     const uint depth = step * 4 + place / 8 % 4, filter = place / 32 * 32 + place % 8 * LANES;
     return depth < DEPTH && filter < FILTERS ? load_weights(group, depth, filter) : (fragment)0;
-#elif TENSOR_CORES || CODES
-    return *(global const fragment *)weights_at(group, step, place * LANES);
+#elif WEIGHTS_ARE_FRAGMENTS
+    return *(global const fragment *)WEIGHTS(weights_at, group, step, place);
 #else
-    return load_weights(group, step, place * LANES);
+    return AS_FRAGMENT(WEIGHTS(load_weights, group, step, place));
 #endif
 }
 
@@ -220,6 +244,14 @@ INLINE void multiply(totals sums[ROWS][VECTORS], const Operands *from) {
 // A pixel's fragments stay together, as in global memory; PATCH_PITCH spreads the pixels over the memory banks.
 typedef struct { fragment patches[TILE_PIXELS][PATCH_PITCH], weights[ROUND_STEPS][WEIGHT_PITCH]; } Stage;
 
+#if WARPGROUPS
+#define PATCH_IN(stage, pixel, part) &stage->patches[0][swizzled(pixel * PATCH_PITCH + part, 128)]
+#define WEIGHTS_IN(stage, step, column) &stage->weights[step][swizzled(column, 64)]
+#else
+#define PATCH_IN(stage, pixel, part) &stage->patches[pixel][part]
+#define WEIGHTS_IN(stage, step, column) &stage->weights[step][column]
+#endif
+
 INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
     const uint first_step = at.first_step + round * ROUND_STEPS, item = (uint)get_local_id(0) % GROUP_SIZE;
 
@@ -227,11 +259,12 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
     UNROLL for (uint first = 0; first < TILE_PIXELS; first += GROUP_SIZE / width) {
         const uint pixel = first + item / width;
         if (pixel >= TILE_PIXELS) break;
-        local fragment *to = &stage->patches[pixel][part];
+        local fragment *to = PATCH_IN(stage, pixel, part);
 #if PTX && PATCHES_ARE_FRAGMENTS
         const Tap tap = find_tap(at.first_pixel + pixel, depth);
+        const bool is_spare = WARPGROUPS && PIXELS % TILE_PIXELS && at.first_pixel + pixel >= PIXELS;
         if (PADDING && !tap.present) *to = (fragment)PADDING;  // a copy can only fill with zeros
-        else start_copy(to, PATCH_AT(tap, at.group), tap.present);
+        else start_copy(to, PATCH_AT(tap, at.group), tap.present & !is_spare);
 #else
         *to = patch_fragment(ARGUMENTS, at.group, at.first_pixel + pixel, depth);
 #endif
@@ -241,26 +274,33 @@ INLINE void fill(PARAMETERS, Place at, local Stage *stage, uint round) {
         const uint step = (first + item) / WEIGHT_PITCH, column = (first + item) % WEIGHT_PITCH;
         if (step >= ROUND_STEPS) break;
         const uint place = at.first_filter * PARTS + column;
-        local fragment *to = &stage->weights[step][column];
+        local fragment *to = WEIGHTS_IN(stage, step, column);
 #if PTX && WEIGHTS_ARE_FRAGMENTS
-        start_copy(to, weights_at(at.group, first_step + step, place * LANES), has_weights(first_step + step, place));
+        start_copy(to, WEIGHTS(weights_at, at.group, first_step + step, place), has_weights(first_step + step, place));
 #else
         *to = weight_fragment(ARGUMENTS, at.group, first_step + step, place);
 #endif
     }
 }
 
+INLINE void refill(PARAMETERS, Place at, local Stage *ring, uint round) {
+    if (round < ROUNDS) fill(ARGUMENTS, at, ring + round % STAGES, round);
+    END_COPIES();
+}
+
+INLINE void start_ring(PARAMETERS, Place at, local Stage *ring, uint rounds) {
+    UNROLL for (uint round = 0; round < rounds; round++) refill(ARGUMENTS, at, ring, round);
+}
+
+#if WARPGROUPS
+INLINE void sum_steps(PARAMETERS, Place at, totals sums[ROWS][VECTORS], local Stage *ring);  // in warpgroups.cl
+#else
 INLINE void sum_steps(PARAMETERS, Place at, totals sums[ROWS][VECTORS], local Stage *ring) {
-    UNROLL for (uint round = 0; round < STAGES - 1; round++) {
-        if (round < ROUNDS) fill(ARGUMENTS, at, ring + round, round);
-        END_COPIES();
-    }
+    start_ring(ARGUMENTS, at, ring, STAGES - 1);
     _Pragma("unroll 1") for (uint round = 0; round < ROUNDS; round++) {
         AWAIT_COPIES(STAGES - 2);
         barrier(CLK_LOCAL_MEM_FENCE);
-        const uint ahead = round + STAGES - 1;
-        if (ahead < ROUNDS) fill(ARGUMENTS, at, ring + ahead % STAGES, ahead);
-        END_COPIES();
+        refill(ARGUMENTS, at, ring, round + STAGES - 1);
 
         local const Stage *stage = ring + round % STAGES;
         UNROLL for (int s = 0; s < STEPS; s++) {
@@ -275,6 +315,7 @@ INLINE void sum_steps(PARAMETERS, Place at, totals sums[ROWS][VECTORS], local St
         }
     }
 }
+#endif
 
 #else
 
@@ -326,10 +367,10 @@ INLINE void deliver(PARAMETERS, Place at, totals result, uint pixel, uint filter
 #endif
 }
 
-#define EACH_SUM(r, v) UNROLL for (int r = 0; r < ROWS; r++) UNROLL for (int v = 0; v < VECTORS; v++)
-
 KERNEL void convolve(KERNEL_PARAMETERS) {
-#if STAGES || SLICES > 1
+#if WARPGROUPS
+    local totals *memory = large_local_memory();
+#elif STAGES || SLICES > 1
     local totals memory[CEIL_DIV(LOCAL_BYTES, sizeof(totals))];  // the ring, and afterwards the slices' sums
 #endif
     const Place at = find_place();

@@ -21,7 +21,8 @@ from .kernel import FUNCTIONS, HALF, Kernel, attach, table
 from .limits import Limits
 from .quantized import attach_requantization, require_integer_sums
 from .source import WIDEST_RUN, Argument
-from .tiles import FILTER_BLOCK, Product
+from .tiles import FILTER_BLOCK, FRAGMENT_BYTES, Product
+from .warpgroups import build_tile
 
 # Coordinates over (image, group, channel, row, column).
 _TAPS = [[0], [3], [4], [1], [2]]
@@ -33,6 +34,12 @@ _EACH_BYTE = 0x01010101
 def weight_storage(weights: Tensor, limits: Limits) -> np.dtype[Any]:
     require(weights.value is not None, "the weights are not constant")
     return HALF if limits.half else weights.dtype
+
+
+def is_in_fragments(operand: Argument, tensor_cores: bool) -> bool:
+    """Whether it lies in memory as the 16-byte fragments that are multiplied."""
+    dtype = operand.view.dtype
+    return dtype == (HALF if tensor_cores else np.float32) and operand.run * dtype.itemsize >= FRAGMENT_BYTES
 
 
 def takes_prologue(fused: Fused, inputs: Sequence[Tensor]) -> bool:
@@ -56,12 +63,14 @@ class ConvolutionFunction(ImageFunction):
         # The tensor cores would round an input that was promised float32 arithmetic.
         tensor_cores = self.device.ptx and self.storage == HALF and (self.device.half or x.view.dtype == HALF)
         weights = table("weights", _pack, self.inputs[1], self.node.groups, self.storage, tensor_cores)
-        fragment = np.dtype(HALF if tensor_cores else np.float32)
-        plain = not self.fused.prologue and x.view.dtype == fragment and x.run * fragment.itemsize >= 16
-        product, definitions = self.product(self.inputs[1].shape, plain, tensor_cores, self.storage == fragment)
+        plain = not self.fused.prologue and is_in_fragments(x, tensor_cores)
+        product, definitions = self.product(
+            self.inputs[1].shape, plain, tensor_cores, is_in_fragments(weights, tensor_cores)
+        )
         arguments = [x, weights, *prologue.arguments, *epilogue.arguments]
         tiles = ranked_tiles(product, self.device)
-        return Kernel("convolution", definitions, arguments, y, tiles, product.build, prologue.source + epilogue.source)
+        build, programs = partial(build_tile, product), prologue.source + epilogue.source
+        return Kernel("convolution", definitions, arguments, y, tiles, build, programs)
 
     def product(
         self, weights: Shape, plain_patches: bool, tensor_cores: bool = False, plain_weights: bool = True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from graphdsl.nodes.sizes import ceil_div
 
 from .limits import Limits
 from .tiles import FRAGMENT_BYTES, Product, Tile, suitable_tiles
+from .warpgroups import WarpgroupTile, cheapest_warpgroup_tiles
 
 _OFFERED = 64
 _MEMORY_BYTES_PER_CYCLE = 14
@@ -43,6 +45,7 @@ class Rates(NamedTuple):
     barrier: float
     lone_warp: float  # a factor on instructions that no other warp hides
     few_warps: float  # how many warps it takes to reach half of a unit's speed
+    last_turn: float  # how much of a work group's time a place costs that stays empty in a unit's last turn
     # Joining splits
     launch: float
     partial: float
@@ -51,18 +54,27 @@ class Rates(NamedTuple):
 _PLAIN = Rates(
     multiply=16, load=0.17, address=12, gather=16, convert=11, local_read=2.7, patch_read=0.95, weight_read=1.2,
     byte=0.02, group=9.1, result=12, narrow_store=2.9, slice=0.22, code=2.8, start=2500, latency=380, barrier=390,
-    lone_warp=0.13, few_warps=2.1, launch=3200, partial=0.26,
+    lone_warp=0.13, few_warps=2.1, last_turn=0.6, launch=3200, partial=0.26,
 )  # fmt: skip
 _TENSOR_CORES = Rates(
     multiply=39, load=2.3, address=0.81, gather=29, convert=52, local_read=4.8, patch_read=8.2, weight_read=4.1,
     byte=0.012, group=59, result=13, narrow_store=0.43, slice=4.7, code=0.85, start=3300, latency=380, barrier=38,
-    lone_warp=0.91, few_warps=0.16, launch=3900, partial=0.38,
+    lone_warp=0.91, few_warps=0.16, last_turn=0, launch=3900, partial=0.38,
 )  # fmt: skip
 
 
+def ranked_tiles(product: Product, limits: Limits) -> list[Tile | WarpgroupTile]:
+    """The cheapest first."""
+    offered: list[tuple[Tile | WarpgroupTile, float]] = [
+        *_cheapest_tiles(product, limits).items(),
+        *cheapest_warpgroup_tiles(product, limits).items(),
+    ]
+    return [tile for tile, _ in sorted(offered, key=itemgetter(1))]
+
+
 @lru_cache(1024)
-def ranked_tiles(product: Product, limits: Limits) -> list[Tile]:
-    """The cheapest first, but with near twins put back, so that a tuner's few tries go to different shapes."""
+def _cheapest_tiles(product: Product, limits: Limits) -> dict[Tile, float]:
+    """Near twins are put back, so that a tuner's few tries go to different shapes."""
     table = suitable_tiles(product, limits)
     costs = cycles(product, Tile(*table.T), limits)
     twins: Counter[object] = Counter()
@@ -72,11 +84,11 @@ def ranked_tiles(product: Product, limits: Limits) -> list[Tile]:
         shape = tile.rows, tile.vectors, tile.down, tile.across, tile.stages > 0
         ranks[tile] = costs[index] * (1 + 0.04 * twins[shape])
         twins[shape] += 1
-    return sorted(ranks, key=ranks.__getitem__)[:_OFFERED]
+    return {tile: ranks[tile] for tile in sorted(ranks, key=ranks.__getitem__)[:_OFFERED]}
 
 
 def fastest_cycles(product: Product, limits: Limits) -> float:
-    return float(cycles(product, ranked_tiles(product, limits)[0], limits))
+    return float(min(_cheapest_tiles(product, limits).values()))
 
 
 def streaming_cycles(nbytes: float, launches: int, limits: Limits) -> float:
@@ -96,7 +108,8 @@ def cycles(product: Product, tile: Tile, limits: Limits) -> Any:
     instructions, step = _one_step(product, tile, rate)
     per_result = rate.result + rate.narrow_store * 32 / product.tile_filters(tile) + rate.slice * (tile.slices > 1)
     ending = tile.rows * tile.vectors * product.lanes * per_result
-    working = groups * (rounds * tile.steps * step + warps * ending / 4 + rate.group)
+    places = groups + rate.last_turn * (-groups % resident)
+    working = places * (rounds * tile.steps * step + warps * ending / 4 + rate.group)
     working = working * (1 + rate.few_warps / (resident * warps))
 
     rounds_ahead = np.where(staged & product.asynchronous, tile.stages, 1)

@@ -16,7 +16,9 @@ from pyopencl import _cl
 from graphdsl.cython_kernels.enqueue import Api, DriverError
 from graphdsl.nodes import Array, Constant, GraphError
 
+from . import hopper
 from .limits import Limits
+from .pinned import PinnedMemory, is_pinned
 from .programs import Program, ProgramCache
 from .shutdown import in_driver
 from .source import ON_CODES, define, read_files
@@ -51,6 +53,7 @@ class Device:
         self.is_nvidia = handle.vendor_id == _NVIDIA
         self.shares_memory = bool(handle.host_unified_memory)
         self._programs = ProgramCache(self.context, handle, self.identity)
+        self._pinned = PinnedMemory(self.new_queue())
         self._constants: WeakKeyDictionary[Constant, cl.Buffer] = WeakKeyDictionary()
         # Mali has no local memory of its own, and on Adreno, which also shares the host's, it does not pay.
         has_fast_local = handle.local_mem_type == cl.device_local_mem_type.LOCAL and not self.shares_memory
@@ -60,12 +63,17 @@ class Device:
             local_bytes=handle.local_mem_size - _RESERVED_LOCAL_BYTES,
             buffer_bytes=handle.max_mem_alloc_size,
             ptx=self.is_nvidia and self._builds("ptx", PTX=1),
+            hopper=self._is_hopper() and self._builds("hopper", LOCAL_BYTES=hopper.LOCAL_BYTES),
             dot_product=self._find_dot_product(),
             doubles=bool(handle.double_fp_config),
             denormals=bool(handle.single_fp_config & cl.device_fp_config.DENORM),
             exact_division=bool(handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
             style=None if has_fast_local or self.is_nvidia else "registers",
         )
+
+    def _is_hopper(self) -> bool:
+        handle = self.handle
+        return self.is_nvidia and (handle.compute_capability_major_nv, handle.compute_capability_minor_nv) == (9, 0)
 
     def _find_dot_product(self) -> str | None:
         listed = [name for extension, name in _DOT_EXTENSIONS.items() if extension in self.handle.extensions.split()]
@@ -120,6 +128,20 @@ class Device:
         elif array.size:
             cl.enqueue_copy(queue, buffer, np.ascontiguousarray(array), dst_offset=offset)
         self._hand_back(queue)
+
+    def start_write(self, buffer: cl.Buffer, array: Array, queue: cl.CommandQueue) -> cl.Event | None:
+        """Like `write`, but it may return while a pinned copy is on its way. Letting go of the event waits for that."""
+        pinned = array if is_pinned(array) else self.pinned_copy(array)
+        if pinned is None:
+            self.write(buffer, array, queue=queue)
+            return None
+        arrival: cl.Event = cl.enqueue_copy(queue, buffer, pinned, is_blocking=False)
+        self._hand_back(queue)
+        return arrival
+
+    def pinned_copy(self, array: Array) -> Array | None:
+        """None where that would gain nothing, or there is no room."""
+        return self._pinned.copy(array) if array.size and not self.shares_memory else None
 
     def read(self, buffer: cl.Buffer, array: Array, offset: int = 0, queue: cl.CommandQueue | None = None) -> Array:
         """Fill a contiguous array, once the queue's earlier commands have finished."""

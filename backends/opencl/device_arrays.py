@@ -24,6 +24,7 @@ from .elementwise import copy_kernel
 from .tuner import Tuner
 
 _KEPT_COPIES = 16
+_COMPLETE = cl.command_execution_status.COMPLETE
 
 
 class DeviceArrays:
@@ -88,8 +89,9 @@ def snapshot(device: Device, array: Any) -> Any:
 def _wait_for(array: Any, queue: cl.CommandQueue) -> None:
     if array.queue is not None and array.queue != queue:
         array.queue.finish()
-    if array.events:
-        cl.enqueue_barrier(queue, array.events)
+    # An array keeps its events long after they are complete, and a barrier costs as much as several launches.
+    if pending := [event for event in array.events if event.command_execution_status != _COMPLETE]:
+        cl.enqueue_barrier(queue, pending)
 
 
 def _whole_buffer(buffer: cl.MemoryObjectHolder) -> int:

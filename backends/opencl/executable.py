@@ -99,43 +99,50 @@ class OpenCLExecutable(Stepwise):
         return times
 
     def _with_ends(self, inputs: Sequence[Any], given: Sequence[Any], run: Callable[[Ends], None]) -> Sequence[Any]:
+        """The device is idle until `run`, and again after it, so every microsecond here adds to a small network's."""
         refuse_forked_child()
         device, arrays = self.device, self._device_arrays
-        on_device = not all(isinstance(array, np.ndarray) for array in inputs)
         with device.explaining_errors(), self.arena.lend_ends() as (own, transfers):
-            sources = [self._receive(x, spare, transfers) for x, spare in zip(inputs, own.inputs, strict=True)]
-            results, targets = [], []
-            for port, spare in enumerate(own.outputs):
-                if given and (result := given[port]) is not None:
-                    target = arrays.writable(result, spare, sources)
+            ends, uploads, on_device = Ends(list(own.inputs), list(own.outputs)), [], False
+            for port, x in enumerate(inputs):
+                if isinstance(x, np.ndarray):
+                    uploads.append(device.start_write(own.inputs[port], x, transfers))
+                    continue
+                with self._turn:
+                    ends.inputs[port], on_device = arrays.readable(x, own.inputs[port]), True
+
+            results = list(given) or [None] * len(own.outputs)
+            for port, y in enumerate(results):
+                if y is not None:
+                    ends.outputs[port] = arrays.writable(y, own.outputs[port], ends.inputs)
                 elif on_device:
-                    target = (result := arrays.new_output(port)).base_data or spare
-                else:
-                    result, target = np.empty(self.plan.outputs[port].shape, self.plan.outputs[port].dtype), spare
-                results.append(result)
-                targets.append(target)
-            on_host = [(y, target) for y, target in zip(results, targets, strict=True) if isinstance(y, np.ndarray)]
+                    results[port] = y = arrays.new_output(port)
+                    ends.outputs[port] = y.base_data or own.outputs[port]
+
             with self._turn:
-                ends = Ends(sources, targets)
                 self._point_at(ends)
                 run(ends)
-                for result, target in zip(results, targets, strict=True):
-                    arrays.deliver(target, result)
+                for y, written in zip(given, ends.outputs, strict=False):
+                    if y is not None:
+                        arrays.deliver(written, y)
                 finished = None if transfers is device.queue else cl.enqueue_marker(device.queue)
-            if finished:
-                finished.wait()
-            elif not any(y.size for y, _ in on_host):  # a read waits by itself
-                device.queue.finish()
-            for result, target in on_host:
-                device.read(target, result, queue=transfers)
+            self._collect(results, ends, transfers, finished)
         return results
 
-    def _receive(self, array: Any, spare: cl.Buffer, transfers: cl.CommandQueue) -> cl.MemoryObjectHolder:
-        if isinstance(array, np.ndarray):
-            self.device.write(spare, array, queue=transfers)
-            return spare
-        with self._turn:
-            return self._device_arrays.readable(array, spare)
+    def _collect(self, results: list[Any], ends: Ends, transfers: cl.CommandQueue, finished: cl.Event | None) -> None:
+        """Wait for the run, and read the results that are for the host, into new arrays where there are none."""
+        downloads = []
+        for port, info in enumerate(self.plan.outputs):
+            if results[port] is None:
+                results[port] = np.empty(info.shape, info.dtype)
+            if isinstance(results[port], np.ndarray) and results[port].size:
+                downloads.append(port)
+        if finished:
+            finished.wait()
+        elif not downloads:  # a read waits by itself
+            self.device.queue.finish()
+        for port in downloads:
+            self.device.read(ends.outputs[port], results[port], queue=transfers)
 
     def _point_at(self, ends: Ends) -> None:
         for (storage, position), uses in self._uses.items():

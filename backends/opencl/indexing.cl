@@ -1,17 +1,27 @@
-// Gathers and the search for keys: a work item for each result.
+// Gathers and the search for keys: a work item for each result, or for a vector of them that has one index.
 
 #if defined(GATHER)
 
+typedef VECTOR(ITEM) items;
+
+#if LANES > 1  // only bits move in vectors
+#define TAKE(at) *(global const items *)(at)
+#define GIVE(value, at) *(global items *)(at) = value
+#else
+#define TAKE(at) GET(DATA_STORED, at)
+#define GIVE(value, at) PUT(Y_STORED, value, at)
+#endif
+
 KERNEL void gather(KERNEL_PARAMETERS) {
-    const uint element = get_global_id(0);
+    const uint element = (uint)get_global_id(0) * LANES;
     if (element >= ELEMENTS) return;
     int offset = 0;
-    item value = FILL;
-    if (follow(indices_at(element), &offset)) value = GET(DATA_STORED, data_at(element) + offset);
+    items value = (item)FILL;
+    if (follow(indices_at(element), &offset)) value = TAKE(data_at(element) + offset);
 #if REFUSES
     else *bad_data_at() = 1;
 #endif
-    PUT(Y_STORED, value, y_at(element));
+    GIVE(value, y_at(element));
 }
 
 #elif defined(SEARCH)

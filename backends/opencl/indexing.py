@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -13,19 +14,21 @@ from graphdsl.nodes.movement import element_of
 
 from ..indexing import Indexed, picked_order, require_wide
 from ..printing import PrintFunction
-from ..views import Order, View
+from ..views import Order, View, coalesce
 from .elementwise import Strip, strip_build
 from .items import as_bits, c_type, following
 from .kernel import FUNCTIONS, Kernel, KernelFunction, bad_data_flag
 from .limits import Limits
-from .source import Argument, read_files
+from .source import WIDEST_RUN, Argument, read_files
 
 FUNCTIONS.register(Print)(PrintFunction)
 
 
-def _kernel(limits: Limits, entry: str, own: Mapping[str, object], inputs: Sequence[Argument], y: Argument) -> Kernel:
+def _kernel(
+    limits: Limits, entry: str, own: Mapping[str, object], inputs: Sequence[Argument], y: Argument, lanes: int = 1
+) -> Kernel:
     definitions = {entry.upper(): True, "ELEMENTS": y.view.size, **own}
-    variants = [Strip(1, size) for size in limits.group_sizes(256, 128, 64)]
+    variants = [Strip(lanes, size) for size in limits.group_sizes(256, 128, 64)]
     build = partial(strip_build, entry, y.view.size)
     return Kernel("indexing", definitions, inputs, y, variants, build, read_files("items"))
 
@@ -53,7 +56,16 @@ class GatherFunction(KernelFunction):
             "FILL": f"{bits}ul" if data.view.dtype == output.dtype else float(element),
             "REFUSES": fill is None,
         }
-        return _kernel(self.device, "gather", own, [data, indices, *[bad_data_flag()] * (fill is None)], y)
+        arguments = [data, indices, *[bad_data_flag()] * (fill is None)]
+        return _kernel(self.device, "gather", own, arguments, y, _lanes_of_one_index(indexed, data, y))
+
+
+def _lanes_of_one_index(indexed: Indexed, data: Argument, y: Argument) -> int:
+    """How many results can move as a vector, since they are adjacent and aligned wherever their one index leads."""
+    sizes, (index_strides,) = coalesce([indexed.indices], y.coordinates[0])
+    if data.view.dtype != y.view.dtype or not sizes or index_strides[-1]:
+        return 1
+    return math.gcd(min(WIDEST_RUN, 16 // y.view.dtype.itemsize), sizes[-1], data.run, y.run, *indexed.strides)
 
 
 @FUNCTIONS.register(SearchKeys)

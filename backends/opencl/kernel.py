@@ -46,6 +46,9 @@ class Build(NamedTuple):
     definitions: Mapping[str, object]
     grids: Sequence[Grid]
     scratch_bytes: int = 0
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+    """Further `.cl` files, on either side of the kernel's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +93,7 @@ class Kernel:
             head += ON_CODES + read_files("lanes", "operations", "codes", "dot")
         else:
             head += read_files("lanes", "operations")
-        return head + self._task + read_files("ptx", self.file)
+        return head + self._task + read_files("ptx", *build.before, self.file, *build.after)
 
 
 class KernelFunction(Function):

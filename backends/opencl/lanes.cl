@@ -64,6 +64,18 @@ INLINE half_lanes narrow(lanes all) {
     return bits.all;
 }
 
+#if PTX
+// Good to two units in the last place. They flush denormals, which spares most of their instructions.
+INLINE float quick_reciprocal(float x) {
+    __asm__("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+INLINE float quick_exp2(float x) {
+    __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+#endif
+
 INLINE float read_float(global const float *at) { return *at; }
 INLINE float read_half(global const half *at) { return vload_half(0, at); }
 INLINE void write_float(float value, global float *at) { *at = value; }

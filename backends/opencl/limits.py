@@ -15,6 +15,8 @@ class Limits:
     buffer_bytes: int
     ptx: bool = False
     """Whether kernels may use NVIDIA's tensor cores and asynchronous copies."""
+    hopper: bool = False
+    """Whether they may also use what hopper.cl has."""
     dot_product: str | None = None
     """The device's dot product of bytes, as dot.cl names it."""
     denormals: bool = False

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from graphdsl.nodes import Node, Normalize, Reduce, Softmax, Tensor
+from graphdsl.nodes import Node, Normalize, Reduce, Softmax, Tensor, TensorInfo
 from graphdsl.nodes.sizes import ceil_div
 
 from ..function import require
@@ -15,6 +15,9 @@ from ..views import View, coalesce
 from .kernel import FUNCTIONS, Build, FloatFunction, Grid, Kernel, attach, widest_lanes
 from .limits import Limits
 from .source import Argument
+
+_SHORTEST_IN_VECTORS = 64
+_LEAST_FOR_STAGES = 2**19  # elements, below which a further launch costs more than it saves
 
 
 class Team(NamedTuple):
@@ -52,6 +55,12 @@ def team_build(entry: str, lines: int, team: Team) -> Build:
     return Build({}, [Grid(entry, ceil_div(lines, team.lanes * team.across), team.across * team.slices)])
 
 
+def require_enough_lines(node: Node, x: TensorInfo, limits: Limits) -> None:
+    """A line has only one work group, so a few long ones are expanded into stages, unless halves would hold sums."""
+    if isinstance(node, Reduce) and x.size >= _LEAST_FOR_STAGES and (node.kind in ("max", "min") or not limits.half):
+        require(not node.has_few_long_lines(x), "it is faster in stages")
+
+
 class LinesFunction(FloatFunction):
     fuses = True
     entry: ClassVar[str]
@@ -74,16 +83,23 @@ class LinesFunction(FloatFunction):
     def kernel(self, inputs: Sequence[View], output: View) -> Kernel:
         source, axes = inputs[0], self.axes()
         along, kept = ([axis for axis in source.order if (axis in axes) is wanted] for wanted in (True, False))
-        x = Argument("x", source, [along, kept])
-        y = Argument("y", self.with_input_axes(output), [along, kept])
-        epilogue, operands = attach("epilogue", self.fused.epilogue, y, inputs[1:], self.with_input_axes)
-
         length = math.prod(source.shape[axis] for axis in along)
         lines = source.size // length
         contiguous = bool(source.shape) and source.order[-1] in axes
-        sizes, _ = coalesce([argument.view for argument in (x, y, *operands)], kept)
-        lanes = widest_lanes(sizes[-1], source) if sizes and not contiguous else 1
+        lengthwise = contiguous and length >= _SHORTEST_IN_VECTORS
+
+        coordinates = [kept, along] if lengthwise else [along, kept]
+        x, y = Argument("x", source, coordinates), Argument("y", self.with_input_axes(output), coordinates)
+        epilogue, operands = attach("epilogue", self.fused.epilogue, y, inputs[1:], self.with_input_axes)
+        views = [argument.view.broadcast(source.shape) for argument in (x, y, *operands)]
+        sizes, _ = coalesce(views, coordinates[-1])
+        lanes = widest_lanes(sizes[-1], source) if sizes and (lengthwise or not contiguous) else 1
+
         definitions = {"LINES": lines, "LENGTH": length, "LINES_ARE_CONTIGUOUS": contiguous, **self.definitions(length)}
+        if lengthwise:
+            definitions["LENGTHWISE"] = True
+            # Each vector of a line counts as one of its elements, and each line as a vector of lines.
+            lines, length = lines * lanes, length // lanes
         teams = teams_for(self.device, lines, length, lanes, contiguous, 4 * lanes)
         return Kernel("lines", definitions, [x, *operands], y, teams, partial(team_build, self.entry, lines), epilogue)
 
@@ -95,6 +111,7 @@ class ReduceFunction(LinesFunction):
     def check_types(self) -> None:
         super().check_types()
         require(self.node.kind != "prod", "products are not made in vectors")
+        require_enough_lines(self.node, self.inputs[0].info, self.device)
 
     def axes(self) -> Sequence[int]:
         return list(self.node.axes)

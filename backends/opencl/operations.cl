@@ -108,7 +108,23 @@ INLINE lanes op_silu(lanes x) { return x * op_sigmoid(x); }
 INLINE lanes op_hard_swish(lanes x) {
     return x * op_clamp((x + 3.0f) * REAL(0.16666666666666667), (lanes)0, (lanes)1);
 }
+#if PTX && !WORKS_IN_DOUBLES && !CODES
+// erfc takes longer than the product before it. This fit of the normal distribution's tail is within 8e-7 of its value.
+INLINE lanes op_gelu(lanes all) {
+    const float fit[] = {0.04735029f, -0.18077126f, 0.18232438f, 0.02560528f, 0.14006424f, 0.14170942f, 0.14371753f};
+    Lanes value = {all};
+    UNROLL for (int i = 0; i < LANES; i++) {
+        const float x = value.each[i], t = quick_reciprocal(fma(fabs(x), 0.36f, 1.0f));
+        float tail = fit[0];
+        UNROLL for (int k = 1; k < 7; k++) tail = fma(tail, t, fit[k]);
+        tail *= t * quick_exp2(x * x * (-0.5f * M_LOG2E_F));
+        value.each[i] = x * (x > 0 ? 1 - tail : tail);
+    }
+    return value.all;
+}
+#else
 INLINE lanes op_gelu(lanes x) { return x * (0.5f * erfc(x * -REAL(0.70710678118654752))); }
+#endif
 
 INLINE lanes op_log(lanes x) { return log(x); }
 INLINE lanes op_log1p(lanes x) { return log1p(x); }

@@ -17,6 +17,7 @@ import pyopencl as cl
 from pyopencl import _cl
 
 from ..files import replace_file
+from . import hopper
 
 Program: TypeAlias = _cl._Program
 
@@ -43,14 +44,22 @@ class ProgramCache:
             entry = path.read_bytes()
             checksum, binary = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
             if checksum == _checksum(key, binary):
-                return self._compile(Program(self._context, [self._device], [binary]), options)
+                return self._load(binary, options)
         program = self._compile(Program(self._context, source), options)
+        if hopper.HIDDEN in source:
+            program = self._load(hopper.retarget(self._binary(program)), options)
         with suppress(OSError, cl.Error):
-            devices = cast(list[cl.Device], program.get_info(cl.program_info.DEVICES))
-            binaries = cast(list[bytes], program.get_info(cl.program_info.BINARIES))
-            binary = dict(zip(devices, binaries, strict=True))[self._device]
+            binary = self._binary(program)
             replace_file(path, _checksum(key, binary) + binary)
         return program
+
+    def _binary(self, program: Program) -> bytes:
+        devices = cast(list[cl.Device], program.get_info(cl.program_info.DEVICES))
+        binaries = cast(list[bytes], program.get_info(cl.program_info.BINARIES))
+        return dict(zip(devices, binaries, strict=True))[self._device]
+
+    def _load(self, binary: bytes, options: bytes) -> Program:
+        return self._compile(Program(self._context, [self._device], [binary]), options)
 
     def _compile(self, program: Program, options: bytes) -> Program:
         # `build` would turn the compiler's chatter into warnings, and write failed sources to files.

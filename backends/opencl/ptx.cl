@@ -12,11 +12,34 @@ INLINE float4 mma(float4 sums, uint4 a, uint2 b) {
     return (float4)(s0, s1, s2, s3);
 }
 
+// Bypassing the first cache (.cg) is up to three times slower on an H100 where tiles read the same bytes twice.
+#if WARPGROUPS
+#define COPY_CACHE "cg"
+#else
+#define COPY_CACHE "ca"
+#endif
+
 // Starts to copy 16 bytes, or zeros unless `present`, without passing through registers.
-// Bypassing the first cache (.cg) was up to three times slower on an H100.
 INLINE void start_copy(local void *to, global const void *from, bool present) {
-    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
+    __asm__ volatile("cp.async." COPY_CACHE ".shared.global [%0], [%1], 16, %2;"
                      :: "r"((uint)(size_t)to), "l"((ulong)from), "r"(present ? 16 : 0) : "memory");
+}
+
+// Four 8x8 matrices of halves, as `mma` takes them. Each eight work items of a warp point to the rows of one.
+#define DEFINE_MATRIX_LOAD(name, option)                                                                \
+    INLINE uint4 name(local const void *row) {                                                          \
+        uint a, b, c, d;                                                                                \
+        __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4" option ".shared.b16 {%0,%1,%2,%3}, [%4];"      \
+                         : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"((uint)(size_t)row) : "memory");     \
+        return (uint4)(a, b, c, d);                                                                     \
+    }
+DEFINE_MATRIX_LOAD(load_matrices, "")
+DEFINE_MATRIX_LOAD(load_matrices_transposed, ".trans")
+
+// The value of the work item whose place in the warp differs by these bits. The whole warp has to ask.
+INLINE float from_lane_across(float value, uint bits) {
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(bits));
+    return value;
 }
 
 #define END_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")

@@ -27,7 +27,7 @@ from ..views import Order, View
 from .items import DoublesOnCpu, as_bits, as_numbers, c_type, keyed, require_type
 from .kernel import FUNCTIONS, HALF, Kernel, KernelFunction
 from .limits import Limits
-from .lines import team_build, teams_for
+from .lines import require_enough_lines, team_build, teams_for
 from .source import Argument, read_files
 
 _LARGEST_SUMMARY_BYTES = 16
@@ -38,6 +38,7 @@ class SummaryFunction(KernelFunction):
         super().__init__(node, inputs, outputs, device)
         in_vectors = isinstance(node, Reduce) and node.kind != "prod" and inputs[0].dtype in (np.float32, HALF)
         require(not in_vectors, "floats are reduced in vectors")
+        require_enough_lines(node, inputs[0].info, device)
         self.check()
 
     def check(self) -> None:

@@ -11,7 +11,7 @@ from support import assert_like_reference, build
 from graphdsl import *
 from graphdsl.backends.opencl import OpenCLBackend
 from graphdsl.nodes import specialise
-from graphdsl.nodes.gather import ScatterElements, ScatterND
+from graphdsl.nodes.gather import Gather, ScatterElements, ScatterND
 from graphdsl.nodes.scan import Scan
 
 TEAM = {"across": 2, "slices": 4}
@@ -109,3 +109,15 @@ def test_a_device_without_doubles_leaves_them_to_the_processor():
     executable = backend.compile(specialise(stream.finished_graph()))
     assert [type(step.function).__name__ for step in executable.plan.steps] == ["DoublesOnCpu"]
     np.testing.assert_allclose(executable([x])[0], x.cumsum(1), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "axis", "lanes"),
+    [((9, 24), "float32", 0, 4), ((3, 9, 48), "uint8", 1, 8), ((9, 6), "int16", 0, 2), ((8, 8), "int32", 1, 1)],
+)
+def test_gathers_move_rows_in_vectors(shape, dtype, axis, lanes):
+    data, indices = sample(shape, dtype), between(-8, 8, (5, 4), "int64")
+    stream = applied(Gather(axis), data, indices)
+    network = stream.finalize("opencl")
+    assert_like_reference(network, stream, data, indices)
+    assert [compiled.variant.lanes for compiled in kernels_of(network)] == [lanes]

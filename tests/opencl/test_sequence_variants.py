@@ -7,7 +7,9 @@ from sequence_support import with_inputs
 from support import build, noise
 
 from graphdsl import *
+from graphdsl.backends.opencl import OpenCLBackend
 from graphdsl.backends.opencl.tiles import Tile
+from graphdsl.backends.opencl.warpgroups import WarpgroupTile
 from graphdsl.nodes.recurrent import GRU
 
 pytestmark = pytest.mark.parametrize("precision", ["float32", "float16"])
@@ -28,6 +30,26 @@ def check_variant(stream, file, precision, **fields):
 def test_products(precision, columns, tile):
     a, b = with_inputs(noise((2, 1, 9, 38)), noise((2, 38, columns)))
     check_variant(SubStream(a) << MatMulLayer(a, b), "convolution", precision, **tile._asdict())
+
+
+@pytest.mark.parametrize(
+    ("depth", "tile"),
+    [
+        (72, Tile(rows=4, vectors=2, down=16, across=8, steps=1, stages=3, slices=1, splits=1)),
+        (37, Tile(rows=2, vectors=1, down=8, across=8, steps=2, stages=2, slices=2, splits=2)),
+        (72, Tile(rows=2, vectors=2, down=8, across=4, steps=2, stages=0, slices=1, splits=1)),
+        (200, WarpgroupTile(warpgroups=2, vectors=3, stages=4, splits=1)),
+    ],
+)
+def test_products_that_suit_the_tensor_cores(precision, depth, tile, tiling):
+    limits, dtype = OpenCLBackend("opencl").limits, np.dtype(precision)
+    if isinstance(tile, WarpgroupTile) and not (limits.hopper and precision == "float16"):
+        pytest.skip("only Hopper has these, for halves")
+    a, b = with_inputs(noise((2, 1, 45, depth)).astype(dtype), noise((3, depth, 107)).astype(dtype))
+    (compiled,) = kernels_of(
+        check(SubStream(a) << MatMulLayer(a, b), None, precision, tuner=tiling(tile)), "convolution"
+    )
+    assert compiled.kernel.definitions["TENSOR_CORES"] == (limits.ptx and precision == "float16")
 
 
 @pytest.mark.parametrize(("rows", "down", "across"), [(4, 4, 4), (1, 8, 8)])

@@ -1,5 +1,7 @@
 """Any variant that a tuner might pick gives the right answer, at sizes that leave every kind of remainder."""
 
+import math
+
 import numpy as np
 import pytest
 from opencl_support import Forcing, check, kernels_of
@@ -7,7 +9,9 @@ from support import assert_like_reference, build, noise
 from test_quantized_operators import codes, convolution, elementwise, scale, x0, x1
 
 from graphdsl import *
+from graphdsl.backends.opencl import OpenCLBackend
 from graphdsl.backends.opencl.tiles import Tile
+from graphdsl.backends.opencl.warpgroups import WarpgroupTile
 
 CHANNELS_FIRST = PermuteLayer((0, 3, 1, 2))
 
@@ -40,10 +44,26 @@ TILES = {
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize("tile", TILES)
 @pytest.mark.parametrize("case", CONVOLUTIONS)
-def test_convolution_tiles(case, tile, precision):
-    tuner = Forcing("convolution", **TILES[tile]._asdict())
-    network = check(CONVOLUTIONS[case], precision=precision, tuner=tuner)
+def test_convolution_tiles(case, tile, precision, tiling):
+    network = check(CONVOLUTIONS[case], precision=precision, tuner=tiling(TILES[tile]))
     assert TILES[tile] in [compiled.variant for compiled in kernels_of(network)]
+
+
+@pytest.mark.parametrize("tile", [(1, 1, 2, 1), (2, 3, 3, 2), (3, 6, 4, 1), (2, 8, 4, 1), (4, 2, 5, 4)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "layer"),
+    [
+        ((2, 40, 19, 7), EltwiseLayer(ConvolutionLayer(40, 3, padding=1, name="a"), IdentityLayer(), "add")),
+        ((1, 144, 11, 10), ConvolutionLayer(39, (3, 2), stride=2, padding=(1, 2, 0, 1), groups=3, name="a")),
+        ((1, 776, 20, 13), ConvolutionLayer(296, 1, name="a") << ActivationLayer("gelu")),
+    ],
+    ids=["residual", "ragged", "deep"],
+)
+def test_tiles_of_warpgroups(shape, layer, tile, tiling):
+    if not OpenCLBackend("opencl").limits.hopper:
+        pytest.skip("the device is no Hopper")
+    network = check(build(shape, layer), precision="float16", tuner=tiling(WarpgroupTile(*tile)))
+    assert [type(compiled.variant) for compiled in kernels_of(network, "convolution")] == [WarpgroupTile]
 
 
 # Patches that are read by the fragment, by the word and by the byte.
@@ -64,8 +84,8 @@ def check_codes(channels, *layers, **options):
 
 @pytest.mark.parametrize("tile", TILES)
 @pytest.mark.parametrize("case", ON_CODES)
-def test_convolutions_of_codes(case, tile):
-    kernels = check_codes(*ON_CODES[case], tuner=Forcing("convolution", **TILES[tile]._asdict()))
+def test_convolutions_of_codes(case, tile, tiling):
+    kernels = check_codes(*ON_CODES[case], tuner=tiling(TILES[tile]))
     assert kernels[0].variant == TILES[tile]
 
 
@@ -124,6 +144,30 @@ def test_teams_on_lines(layer, across, slices):
     check(build((3, 70, 1, 36), layer), tuner=Forcing("lines", across=across, slices=slices))
 
 
+@pytest.mark.parametrize(
+    ("across", "slices", "length", "precision"),
+    [(4, 32, 328, "float16"), (2, 128, 650, "float32"), (8, 4, 72, "float32"), (1, 8, 67, "float16")],
+)
+@pytest.mark.parametrize(
+    "layer",
+    [SoftmaxLayer(), LayerNormalizationLayer(name="a"), ReductionLayer("max", -1) << ActivationLayer("tanh")],
+    ids=["softmax", "normalize", "reduce"],
+)
+def test_vectors_along_lines(layer, across, slices, length, precision):
+    network = check(
+        build((7, length), layer), precision=precision, tuner=Forcing("lines", across=across, slices=slices)
+    )
+    (compiled,) = kernels_of(network, "lines")
+    assert compiled.kernel.definitions["LENGTHWISE"]
+    assert compiled.variant.lanes == min(length & -length, 4)
+
+
+def test_gelu_keeps_its_digits_in_the_tail():
+    x = np.linspace(-8, 8, 4096, dtype=np.float32)
+    expected = [value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()]
+    np.testing.assert_allclose(build(x.shape, ActivationLayer("gelu")).finalize("opencl")(x), expected, rtol=2e-5)
+
+
 @pytest.mark.parametrize("precision", ["float32", "float16"])
 @pytest.mark.parametrize(
     "layer",
@@ -139,3 +183,13 @@ def test_nan_propagates(layer, precision):
     x = noise((1, 8, 4, 4))
     x[0, np.arange(4), np.arange(4), np.arange(4)] = np.nan
     check(build(x.shape, layer), x, precision=precision)
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "precision", "staged"),
+    [("mean", "float32", "float32", True), ("mean", "float32", "float16", False), ("max", "int32", "float32", True)],
+)
+def test_a_few_long_lines_are_reduced_in_stages(kind, dtype, precision, staged):
+    x = (50 + 9 * noise((2, 2**18 + 64))).astype(dtype)
+    network = check(Stream() << InputLayer(x.shape, dtype) << ReductionLayer(kind, 1), x, precision)
+    assert (len(kernels_of(network)) > 1) == staged
