@@ -156,12 +156,21 @@ INLINE uint place_in_step(uint filter, int quarter) {
     return (filter / 32 * 4 + quarter) * 8 * PARTS + (TENSOR_CORES ? (uint)get_local_id(0) % 32 : filter % 32 / LANES);
 }
 
-#if UNPACKED && TENSOR_CORES  // a fragment is eight depths of one filter, and here the order of packing is undone
+#if UNPACKED  // the order of packing is undone here
 
+#if TENSOR_CORES  // a fragment is eight depths of one filter
 INLINE uint filter_at(uint place) { return place / 128 * 32 + place / 8 % 4 * 8 + place / 32 % 4 * 2 + place / 4 % 2; }
 INLINE uint depth_at(uint step, uint place) { return (step * PARTS + place % PARTS) * LANES; }
-INLINE bool has_weights(uint step, uint place) { return (depth_at(step, place) < DEPTH) & (filter_at(place) < FILTERS); }
 #define WEIGHTS(access, group, step, place) access(group, filter_at(place), depth_at(step, place))
+#else  // or four filters at one depth
+INLINE uint filter_at(uint place) { return place / 32 * 32 + place % 8 * LANES; }
+INLINE uint depth_at(uint step, uint place) { return step * 4 + place / 8 % 4; }
+#define WEIGHTS(access, group, step, place) access(group, depth_at(step, place), filter_at(place))
+#endif
+
+INLINE bool has_weights(uint step, uint place) {
+    return (depth_at(step, place) < DEPTH) & (filter_at(place) < FILTERS);
+}
 
 #else
 
@@ -176,10 +185,7 @@ INLINE bool has_weights(uint step, uint place) {
 
 INLINE fragment weight_fragment(PARAMETERS, uint group, uint step, uint place) {
     if (!has_weights(step, place)) return (fragment)0;
-#if UNPACKED && !TENSOR_CORES
-    const uint depth = step * 4 + place / 8 % 4, filter = place / 32 * 32 + place % 8 * LANES;
-    return depth < DEPTH && filter < FILTERS ? load_weights(group, depth, filter) : (fragment)0;
-#elif WEIGHTS_ARE_FRAGMENTS
+#if WEIGHTS_ARE_FRAGMENTS
     return *(global const fragment *)WEIGHTS(weights_at, group, step, place);
 #else
     return AS_FRAGMENT(WEIGHTS(load_weights, group, step, place));

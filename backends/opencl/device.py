@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +14,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl import _cl
 
-from graphdsl.cython_kernels.enqueue import Api, DriverError
+from graphdsl.cython_kernels.enqueue import Api, Batch, DriverError, Launch
 from graphdsl.nodes import Array, Constant, GraphError
 
 from . import hopper
@@ -63,7 +64,7 @@ class Device:
             local_bytes=handle.local_mem_size - _RESERVED_LOCAL_BYTES,
             buffer_bytes=handle.max_mem_alloc_size,
             ptx=self.is_nvidia and self._builds("ptx", PTX=1),
-            hopper=self._is_hopper() and self._builds("hopper", LOCAL_BYTES=hopper.LOCAL_BYTES),
+            hopper=self.is_nvidia and self._runs_hopper_probe(),
             dot_product=self._find_dot_product(),
             doubles=bool(handle.double_fp_config),
             denormals=bool(handle.single_fp_config & cl.device_fp_config.DENORM),
@@ -71,9 +72,19 @@ class Device:
             style=None if has_fast_local or self.is_nvidia else "registers",
         )
 
-    def _is_hopper(self) -> bool:
-        handle = self.handle
-        return self.is_nvidia and (handle.compute_capability_major_nv, handle.compute_capability_minor_nv) == (9, 0)
+    def _runs_hopper_probe(self) -> bool:
+        """Building is not enough: a driver might drop the hidden instructions, or refuse the memory at the launch."""
+        if (self.handle.compute_capability_major_nv, self.handle.compute_capability_minor_nv) != (9, 0):
+            return False
+        queue, answer = self.new_queue(), cl.Buffer(self.context, cl.mem_flags.READ_WRITE, 4)
+        try:
+            program = self._probe("hopper", GROUP_SIZE=128, LOCAL_BYTES=hopper.LOCAL_BYTES)
+            launch = Launch(API, program.int_ptr, "probe_hopper", 1, 128)
+            launch.set_buffer(0, answer.int_ptr)
+            Batch(API, [launch]).enqueue(queue.int_ptr)
+            return bool(self.read(answer, np.zeros(1, np.uint32), queue=queue)[0] == 1)
+        except (cl.Error, DriverError):
+            return False
 
     def _find_dot_product(self) -> str | None:
         listed = [name for extension, name in _DOT_EXTENSIONS.items() if extension in self.handle.extensions.split()]
@@ -83,12 +94,14 @@ class Device:
     def _builds(self, file: str, **definitions: object) -> bool:
         """Whether the compiler accepts the file's probe."""
         try:
-            self._programs.build(
-                define({"LANES": 1, "GROUP_SIZE": 32, "PROBE": 1, **definitions}) + read_files("lanes", file)
-            )
+            self._probe(file, **definitions)
         except cl.Error:
             return False
         return True
+
+    def _probe(self, file: str, **definitions: object) -> Program:
+        head = define({"LANES": 1, "GROUP_SIZE": 32, "PROBE": 1, **definitions})
+        return self._programs.build(head + read_files("lanes", file))
 
     def build(self, sources: Iterable[str]) -> dict[str, Program]:
         head = define({"PTX": self.limits.ptx, "DOT_PRODUCT": self.limits.dot_product or 0})
@@ -164,7 +177,7 @@ class Device:
             raise GraphError("a pyopencl array must belong to the network's context: create it on `network.queue`")
         if array.size and not isinstance(array.base_data, cl.MemoryObjectHolder):
             raise GraphError(f"a pyopencl array must be stored in a buffer, got a {type(array.base_data).__name__}")
-        if any(distance % array.dtype.itemsize for distance in (array.offset, *array.strides)):
+        if math.gcd(array.offset, *array.strides) % array.dtype.itemsize:
             raise GraphError(f"a pyopencl array must be aligned, got offset {array.offset} and strides {array.strides}")
 
     @contextmanager

@@ -39,6 +39,7 @@ from .kernel import (
 from .limits import Limits
 from .quantized import require_computable
 from .source import Argument
+from .transposition import transposing_kernel
 
 
 class Strip(NamedTuple):
@@ -79,6 +80,8 @@ def program_kernel(
 
 def copy_kernel(limits: Limits, source: View, destination: View) -> Kernel:
     """Floats move in vectors, and change their storage type on the way if they have to."""
+    if transposition := transposing_kernel(limits, source, destination):
+        return transposition
     if destination.dtype != source.dtype or source.dtype == np.float32:
         return program_kernel(limits, Operand(0), [source], destination, [TensorInfo(source.shape)] * 2)
     x, y = _bits("x", source, destination.order), _bits("y", destination, destination.order)

@@ -57,6 +57,7 @@ class OpenCLExecutable(Stepwise):
         self._checks_data = False
         for step, compiled in zip(kernels, self.compiled, strict=True):
             self._bind(step, compiled)
+        self._flags_may_be_up = self._checks_data
         self._segments = self._divide_into_segments()
         self._device_arrays = DeviceArrays(arena, plan)
         self._turn = Lock()
@@ -121,7 +122,7 @@ class OpenCLExecutable(Stepwise):
 
             with self._turn:
                 self._point_at(ends)
-                run(ends)
+                self._run_with_flags_down(run, ends)
                 for y, written in zip(given, ends.outputs, strict=False):
                     if y is not None:
                         arrays.deliver(written, y)
@@ -148,8 +149,14 @@ class OpenCLExecutable(Stepwise):
         for (storage, position), uses in self._uses.items():
             for compiled, index in uses:
                 compiled.set_buffer(index, ends.of(storage)[position])
-        if self._checks_data:
+
+    def _run_with_flags_down(self, run: Callable[[Ends], None], ends: Ends) -> None:
+        """A run that returns has seen them all down, so they need lowering only at first and after a failure."""
+        if self._flags_may_be_up:
             self.arena.lower_flags()
+        self._flags_may_be_up = self._checks_data
+        run(ends)
+        self._flags_may_be_up = False
 
     def _run(self, ends: Ends) -> None:
         queue, under_way = self.device.queue, None

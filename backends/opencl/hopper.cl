@@ -1,4 +1,4 @@
-// Hopper's own instructions, hidden from the compiler as hopper.py explains. Only devices that can build
+// Hopper's own instructions, hidden from the compiler as hopper.py explains. Only devices that pass
 // `probe_hopper` get them.
 
 #define HIDDEN(instructions) "//sm_90a " instructions
@@ -37,10 +37,16 @@ INLINE uint swizzled(uint index, uint row_bytes) { return index ^ index / 8 % (r
     __asm__ volatile(HIDDEN("wgmma.wait_group.sync.aligned " QUOTED(may_remain) ";") : SUM_OPERANDS(sums) :: "memory")
 
 #if defined(PROBE)
-KERNEL void probe_hopper(global uint *data) {
-    local uint *memory = large_local_memory();
-    memory[data[0]] = 1;
-    BEGIN_PRODUCTS();
-    data[0] = memory[0];
+// Gives 1 if the hidden instructions are in force, and the driver grants the memory.
+KERNEL void probe_hopper(global uint *answer) {
+    uint uncovered = 0;
+    __asm__ volatile(HIDDEN("mov.u32 %0, 1;") : "+r"(uncovered));
+    if (uncovered) {
+        volatile local uint *last = (local uint *)large_local_memory() + LOCAL_BYTES / 4 - 1;
+        BEGIN_PRODUCTS();
+        *last = uncovered;
+        uncovered = *last;
+    }
+    *answer = uncovered;
 }
 #endif

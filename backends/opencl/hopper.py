@@ -1,4 +1,4 @@
-"""Lets kernels use what only Hopper has: products by four warps at a time, and 227 KB of local memory.
+"""Lets kernels use what only Hopper has: products by four warps at a time, and 224 KB of local memory.
 
 NVIDIA's OpenCL compiler cannot be asked for that target, `sm_90a`. But its binaries are PTX text, and the driver
 accepts the target there. So hopper.cl writes these instructions as comments, which `retarget` then uncovers.

@@ -54,9 +54,8 @@ class MatMulFunction(FloatFunction):
         y = Argument("y", output, [rows, groups, [column]])
 
         count, pixels = (math.prod(output.shape[axis] for axis in axes) for axes in (groups, rows))
-        plain = is_in_fragments(x, self.tensor_cores)
-        plain_weights = self.tensor_cores and is_in_fragments(weights, True)
-        asynchronous = self.device.ptx and plain and (plain_weights or not self.tensor_cores)
+        plain, plain_weights = (is_in_fragments(operand, self.tensor_cores) for operand in (x, weights))
+        asynchronous = self.device.ptx and plain and plain_weights
         product = Product(count, pixels, output.shape[-1], a.shape[-1], 1, self.tensor_cores, asynchronous)
         window = Window.over((pixels, 1), 1, 1, 0, 1)
         definitions = product_definitions(product, window, plain, plain_weights) | {"UNPACKED": True}

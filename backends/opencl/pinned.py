@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -57,7 +57,7 @@ class PinnedMemory:
                 self._room = 0
                 return None
             self._room -= size
-            return memory
+            return cast(Array, memory)
 
     def _copy_in_parts(self, copy: Array, array: Array) -> None:
         axis = next((axis for axis, size in enumerate(array.shape) if size >= _COPIERS), 0)

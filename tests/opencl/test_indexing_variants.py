@@ -121,3 +121,39 @@ def test_gathers_move_rows_in_vectors(shape, dtype, axis, lanes):
     network = stream.finalize("opencl")
     assert_like_reference(network, stream, data, indices)
     assert [compiled.variant.lanes for compiled in kernels_of(network)] == [lanes]
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes", "dtype", "side"),
+    [
+        ((70, 33), (1, 0), "int64", 32),
+        ((2, 5, 7, 67), (0, 3, 1, 2), "float32", 64),
+        ((3, 41, 2, 25), (2, 3, 0, 1), "uint8", 32),
+        ((24, 2, 40), (1, 2, 0), "float16", 64),
+    ],
+)
+def test_transpositions(shape, axes, dtype, side):
+    x = sample(shape, dtype)
+    network = applied(PermuteLayer(axes), x).finalize(
+        "opencl", style="local", tuner=Forcing("transposition", side=side)
+    )
+    np.testing.assert_array_equal(network(x), x.transpose(axes), strict=True)
+    assert [compiled.kernel.file for compiled in kernels_of(network)] == ["transposition"]
+
+
+def test_a_transposition_that_narrows():
+    network = check(build((1, 40, 6, 7), ConvolutionLayer(32, 1, name="a")), precision="float16", style="local")
+    assert [compiled.kernel.file for compiled in kernels_of(network)] == [
+        "transposition",
+        "convolution",
+        "transposition",
+    ]
+
+
+def test_a_refused_run_leaves_no_mark_on_the_next():
+    data, good = sample((9, 4), "float32"), np.array([8, 0])
+    network = applied(Gather(0), data, good).finalize("opencl")
+    for _ in range(2):
+        np.testing.assert_array_equal(network(data, good), data[good])
+        with pytest.raises(GraphError, match="out of range"):
+            network(data, good + 1)
