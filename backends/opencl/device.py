@@ -19,7 +19,7 @@ from graphdsl.nodes import Array, Constant, GraphError
 
 from . import hopper
 from .limits import Limits
-from .pinned import PinnedMemory, is_pinned
+from .pinned import LEAST_FOR_COPIERS, PinnedMemory, is_pinned
 from .programs import Program, ProgramCache
 from .shutdown import in_driver
 from .source import ON_CODES, define, read_files
@@ -143,8 +143,11 @@ class Device:
         self._hand_back(queue)
 
     def start_write(self, buffer: cl.Buffer, array: Array, queue: cl.CommandQueue) -> cl.Event | None:
-        """Like `write`, but it may return while a pinned copy is on its way. Letting go of the event waits for that."""
-        pinned = array if is_pinned(array) else self.pinned_copy(array)
+        """Like `write`, but it may return while a pinned copy is on its way. Letting go of the event waits for that.
+
+        The driver makes such a copy by itself, which only several threads can beat.
+        """
+        pinned = array if is_pinned(array) else self.pinned_copy(array) if array.nbytes >= LEAST_FOR_COPIERS else None
         if pinned is None:
             self.write(buffer, array, queue=queue)
             return None

@@ -17,7 +17,7 @@ from graphdsl.nodes import Array, Shape
 
 from ..planner import Plan
 from ..views import Buffer, Storage, View, row_major
-from .arena import Arena, Compiled
+from .arena import Arena, Compiled, Ends
 from .compiler import compile_kernels
 from .device import API, Device
 from .elementwise import copy_kernel
@@ -40,6 +40,16 @@ class DeviceArrays:
 
     def new_output(self, port: int) -> Any:
         return cl_array.empty_like(self._models[port])
+
+    def in_place(self, inputs: Sequence[Any]) -> tuple[list[Any], Ends]:
+        """New results, and the ends of a run from arrays that are all `is_in_place`."""
+        results, ends = list(map(cl_array.empty_like, self._models)), Ends([], [])
+        for array in inputs:
+            _wait_for(array, self.device.queue)
+            ends.inputs.append(array.base_data)
+        for result, model in zip(results, self._models, strict=True):
+            ends.outputs.append(result.base_data or model.base_data)  # an empty result has no buffer
+        return results, ends
 
     def readable(self, array: Any, spare: cl.Buffer) -> cl.MemoryObjectHolder:
         """The array's own buffer if kernels can read it as it is, or else `spare` with a dense copy."""
@@ -112,6 +122,11 @@ def _outline(array: Any) -> Array:
     start = 1 + array.base_data.get_info(cl.mem_info.OFFSET) + array.offset
     interface = {"shape": array.shape, "typestr": array.dtype.str, "strides": array.strides, "data": (start, True)}
     return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}))
+
+
+def is_in_place(array: Any) -> bool:
+    """Whether it is a device array that kernels can use as it is."""
+    return bool(not isinstance(array, np.ndarray) and array.size and _is_plain(array))
 
 
 def _is_plain(array: Any) -> bool:

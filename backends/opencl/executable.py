@@ -21,7 +21,7 @@ from ..views import Storage
 from .arena import Arena, Compiled, Ends
 from .compiler import compile_kernels
 from .device import API, Device
-from .device_arrays import DeviceArrays
+from .device_arrays import DeviceArrays, is_in_place
 from .discovery import refuse_forked_child
 from .host_steps import read_view, run_on_host
 from .kernel import KernelFunction
@@ -88,7 +88,16 @@ class OpenCLExecutable(Stepwise):
         return [group if isinstance(group, Step) else Batch(API, group) for group in groups]
 
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any] = ()) -> Sequence[Any]:
-        return self._with_ends(inputs, outputs, self._run)
+        if outputs or not inputs or not all(map(is_in_place, inputs)):
+            return self._with_ends(inputs, outputs, self._run)
+        # With nothing to copy, a run needs no buffers of its own, and lending them adds microseconds to each call.
+        refuse_forked_child()
+        with self.device.explaining_errors():
+            results, ends = self._device_arrays.in_place(inputs)
+            with self._turn:
+                self._run_at(ends, self._run)
+            self.device.queue.finish()
+        return results
 
     def trace(self, inputs: Sequence[Any], observe: Callable[[int, Sequence[Array]], object]) -> Sequence[Any]:
         twin = OpenCLExecutable(self.device, self.plan, self._tuner)  # so that `observe` may call this one
@@ -100,13 +109,13 @@ class OpenCLExecutable(Stepwise):
         return times
 
     def _with_ends(self, inputs: Sequence[Any], given: Sequence[Any], run: Callable[[Ends], None]) -> Sequence[Any]:
-        """The device is idle until `run`, and again after it, so every microsecond here adds to a small network's."""
         refuse_forked_child()
         device, arrays = self.device, self._device_arrays
         with device.explaining_errors(), self.arena.lend_ends() as (own, transfers):
             ends, uploads, on_device = Ends(list(own.inputs), list(own.outputs)), [], False
             for port, x in enumerate(inputs):
                 if isinstance(x, np.ndarray):
+                    # Letting go of an upload would wait for it.
                     uploads.append(device.start_write(own.inputs[port], x, transfers))
                     continue
                 with self._turn:
@@ -121,8 +130,7 @@ class OpenCLExecutable(Stepwise):
                     ends.outputs[port] = y.base_data or own.outputs[port]
 
             with self._turn:
-                self._point_at(ends)
-                self._run_with_flags_down(run, ends)
+                self._run_at(ends, run)
                 for y, written in zip(given, ends.outputs, strict=False):
                     if y is not None:
                         arrays.deliver(written, y)
@@ -145,13 +153,11 @@ class OpenCLExecutable(Stepwise):
         for port in downloads:
             self.device.read(ends.outputs[port], results[port], queue=transfers)
 
-    def _point_at(self, ends: Ends) -> None:
+    def _run_at(self, ends: Ends, run: Callable[[Ends], None]) -> None:
         for (storage, position), uses in self._uses.items():
             for compiled, index in uses:
                 compiled.set_buffer(index, ends.of(storage)[position])
-
-    def _run_with_flags_down(self, run: Callable[[Ends], None], ends: Ends) -> None:
-        """A run that returns has seen them all down, so they need lowering only at first and after a failure."""
+        # A run that returns has seen every flag down, so they need lowering only at first and after a failure.
         if self._flags_may_be_up:
             self.arena.lower_flags()
         self._flags_may_be_up = self._checks_data

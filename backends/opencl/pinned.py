@@ -13,7 +13,7 @@ import pyopencl as cl
 from graphdsl.nodes import Array
 
 _SMALLEST_BLOCK, _MOST_BYTES = 2**12, 2**28
-_COPIERS, _LEAST_FOR_COPIERS = 4, 2**22  # one core copies at a fifth of the speed of the bus
+_COPIERS, LEAST_FOR_COPIERS = 4, 2**22  # one core copies at a fifth of the speed of the bus
 
 
 class _Block(NamedTuple):
@@ -40,7 +40,7 @@ class PinnedMemory:
                 return None
             block = _Block(memory, memory.__array_interface__)
         copy = np.ndarray(array.shape, array.dtype, np.asarray(_Loan(block, idle)))
-        if array.nbytes < _LEAST_FOR_COPIERS:
+        if array.nbytes < LEAST_FOR_COPIERS:
             copy[...] = array
         else:
             self._copy_in_parts(copy, array)

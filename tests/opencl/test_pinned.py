@@ -43,6 +43,7 @@ def test_a_block_is_used_again_only_when_its_views_have_gone(memory):
 def test_runs_do_not_depend_on_the_room(pinned, monkeypatch, room):
     network = build((4, 8), ActivationLayer("linear", a=2)).finalize("opencl")
     monkeypatch.setattr(pinned, "_MOST_BYTES", room)
+    monkeypatch.setattr("graphdsl.backends.opencl.device.LEAST_FOR_COPIERS", 0)
     monkeypatch.setattr(network.backend.device, "_pinned", pinned.PinnedMemory(network.queue))
     monkeypatch.setattr(network.backend.device, "shares_memory", False)
     x = np.zeros((4, 8), np.float32)
