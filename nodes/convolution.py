@@ -69,7 +69,7 @@ class Convolution(Node):
 
     def expand(self, graph: Graph, x: Tensor, *parameters: Tensor) -> Tensor | None:
         """One convolution for each group; with a depth multiplier, a depthwise one over repeated channels."""
-        if any(parameter.value is None for parameter in parameters):
+        if x.dtype == np.float64 or any(parameter.value is None for parameter in parameters):
             from .patches import convolve_by_matmul  # which builds on this module
 
             return convolve_by_matmul(graph, self, x, *parameters)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from .convolution import Convolution, FullyConnected
 from .elementwise import Elementwise, Fused
 from .graph import Graph, infer
+from .loop import Loop
 from .matmul import MatMul
 from .node import Constant, Input, Node, Output
 from .program import Apply, Program
@@ -34,10 +35,16 @@ def flops(node: Node, inputs: Sequence[TensorInfo]) -> int:
             return 2 * size * inputs[0].shape[-1]
         case Pool():
             return size * math.prod(node.window(inputs[0].shape).kernel)
+        case Loop():
+            return inputs[0].shape[0] * _of_graph(node.body)
     graph = Graph(specialised=True)
     operands = [graph.add(Input.like(x)) for x in inputs]
     if node.expand(graph, *operands) is None:
         return max([size, *(x.size for x in inputs[:1])])
+    return _of_graph(graph)
+
+
+def _of_graph(graph: Graph) -> int:
     return sum(flops(part, [x.info for x in graph.inputs(part)]) for part in graph)
 
 

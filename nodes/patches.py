@@ -1,18 +1,24 @@
-"""Convolution as a product of two tensors, for weights that are not known until the run."""
+"""Convolution as a product of two tensors, for float64 and for weights that are not known until the run."""
 
 from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
 
 from .convolution import Convolution, finish_product
 from .elementwise import Elementwise
 from .graph import Graph
 from .matmul import MatMul, exact_matmul, transposed
-from .movement import Permute, Slice, Stack, reshape
+from .movement import Concat, Permute, Slice, Split, Stack, reshape
 from .node import Tensor
-from .padding import Pad
 from .program import Operand
 from .quantized import whole_numbers
+from .taps import framed, taps_along
 from .tensor_info import FLOAT32
 from .window import Window
+
+_LARGEST_PATCHES = 1 << 24  # elements
 
 
 def convolve_by_matmul(graph: Graph, node: Convolution, *inputs: Tensor) -> Tensor:
@@ -20,6 +26,8 @@ def convolve_by_matmul(graph: Graph, node: Convolution, *inputs: Tensor) -> Tens
     window, groups, name = node.window(x.shape, weights.shape), node.groups, node.name
     (batch, *_), (filters, channels, height, width) = x.shape, weights.shape
     depth, pixels = channels * height * width, window.output[0] * window.output[1]
+    if height * width > 1 and batch * groups * depth * pixels > _LARGEST_PATCHES and batch * window.output[0] > 1:
+        return _in_halves(graph, node, window, *inputs)
     if on_codes := bool(x.info.quantization):
         x, weights = (whole_numbers(graph, tensor, FLOAT32, name) for tensor in (x, weights))
 
@@ -40,13 +48,21 @@ def convolve_by_matmul(graph: Graph, node: Convolution, *inputs: Tensor) -> Tens
     return y
 
 
+def _in_halves(graph: Graph, node: Convolution, window: Window, x: Tensor, *parameters: Tensor) -> Tensor:
+    """Two convolutions, of some of the images or else of some of the rows, whose patches can share memory."""
+    if x.shape[0] > 1:
+        axis, halves = 0, graph.add_all(Split((x.shape[0] // 2, -1), name=node.name), x)
+    else:
+        axis, x, node = 2, framed(graph, x, window, 0, node.name), replace(node, padding=0)
+        bands = np.array_split(window.positions(0) + window.pads[0], 2)
+        halves = tuple(graph.add(Slice([int(rows.min())], [int(rows.max()) + 1], [2]), x) for rows in bands)
+    return graph.add(Concat(axis, name=node.name), *(graph.add(replace(node), half, *parameters) for half in halves))
+
+
 def _patches(graph: Graph, x: Tensor, window: Window, name: str) -> Tensor:
     """The images as (N, C, kh, kw, output rows, output columns), less the axes of taps that are one long."""
-    if any(window.pads):
-        x = graph.add(Pad(window.pads, axes=(2, 3), name=name), x)
+    x = framed(graph, x, window, 0, name)
     for side in range(2):
-        count, stride, axis = window.output[side], window.stride[side], side - 2
-        starts = [tap * window.dilation[side] for tap in range(window.kernel[side])]
-        taps = [graph.add(Slice([start], [start + (count - 1) * stride + 1], [axis], [stride]), x) for start in starts]
+        taps = taps_along(graph, x, window, side)
         x = graph.add(Stack(-3, name=name), *taps) if len(taps) > 1 else taps[0]
     return x

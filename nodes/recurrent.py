@@ -9,18 +9,24 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from . import checks
 from .activations import activation
+from .composite import Parts
 from .convolution import FullyConnected
+from .derived import derive
 from .errors import GraphError
+from .gather import Gather
 from .graph import Graph
-from .movement import Broadcast, filled, reshape
+from .loop import add_loop
+from .movement import Concat, Slice, Stack, filled, reshape
 from .node import Node, Tensor
-from .program import Program
+from .program import Program, apply
+from .symbol import Symbol, Value, pieces, through
 from .tensor_info import Array, Shape, TensorInfo, require_floats, require_shape
 
 T = TypeVar("T")
@@ -31,6 +37,7 @@ DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, 
 BAD_LENGTH = "a sequence's length is out of range"
 
 SIGMOID, TANH = activation("sigmoid"), activation("tanh")
+_TRUTH = TensorInfo((), bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +71,7 @@ class Recurrent(Node):
         """The further weights that `optional` may name, for one direction."""
         return {}
 
-    def step(self, x: Array, weights: Mapping[str, Array], *states: Array) -> Sequence[Array]:
+    def step(self, x: Value, weights: Mapping[str, Value], *states: Value) -> Sequence[Value]:
         """The next states, given the input's share of the gates."""
         raise NotImplementedError
 
@@ -147,16 +154,41 @@ class Recurrence(Node):
     def reference(self, gates: Array, *others: Array) -> list[Array]:
         return self.cell.run_steps(gates.astype(np.float64), self.cell.named(others))
 
-    def expand(self, graph: Graph, gates: Tensor, *others: Tensor) -> list[Tensor] | None:
-        """Without any steps, the states stay as they are."""
-        if gates.shape[0]:
-            return None
-        given = self.cell.named(others)
-        outputs = zip(("", *self.cell.states), self.infer(gates.info, *(tensor.info for tensor in others)), strict=True)
-        return [
-            graph.add(Broadcast(info.shape), given[name]) if name in given else filled(graph, info, 0)
-            for name, info in outputs
-        ]
+    def expand(self, graph: Graph, gates: Tensor, *others: Tensor) -> list[Tensor]:
+        """A loop for each direction."""
+        parts, given = Parts(graph, self.name), self.cell.named(others)
+        (steps, batch, *_), (_, *states) = gates.shape, self.infer(*(x.info for x in (gates, *others)))
+        for name, info in zip(self.cell.states, states, strict=True):
+            given[name] = parts.broadcast(given[name], *info.shape) if name in given else filled(graph, info, 0)
+        lengths = given.pop("lengths", None) or parts.constant(np.full(batch, steps), np.int32)
+        checked = Gather(from_end=False, name=f"{self.name} lengths".strip())
+        lengths = graph.add(checked, parts.constant(np.arange(steps + 1), np.int32), lengths)
+        times = parts.constant(np.arange(steps).reshape(steps, 1, 1), np.int32)
+        running = parts.compute(partial(apply, "less"), times, parts.reshape(lengths, batch, 1), like=_TRUTH)
+        passes = []
+        for index, shares in enumerate(parts.unstack(gates, 2)):
+            own = {name: _of_direction(parts, tensor, index) for name, tensor in given.items()}
+            order = Slice([None], [None], steps=[-1 if DIRECTIONS[self.cell.direction][index] else 1])
+            first = [own.pop(name) for name in self.cell.states]
+            scanned = [parts.add(order, x) for x in (shares, running)]
+            *last, y = add_loop(parts, partial(self._turn, list(own)), scanned, first, list(own.values()))
+            passes.append([parts.add(order, y), *last])
+        ys, *lasts = zip(*passes, strict=True)
+        return [parts.add(Concat(2), *ys), *(parts.add(Stack(), *each) for each in lasts)]
+
+    def _turn(self, names: Sequence[str], parts: Parts, shares: Tensor, running: Tensor, *rest: Tensor) -> list[Tensor]:
+        symbols, count = [Symbol(parts, tensor) for tensor in rest], len(self.cell.states)
+        weights = dict(zip(names, symbols[count:], strict=True))
+        following = [each.tensor for each in self.cell.step(Symbol(parts, shares), weights, *symbols[:count])]
+        pairs = [*zip(following, rest, strict=False), (following[0], parts.constant(0, shares.dtype))]
+        return [parts.compute(partial(apply, "select"), running, *pair, like=shares.info) for pair in pairs]
+
+
+def _of_direction(parts: Parts, tensor: Tensor, index: int) -> Tensor:
+    """Constant weights stay constant, so that the body can pack them."""
+    if tensor.value is None:
+        return parts.unstack(tensor, 0)[index]
+    return parts.graph.add(derive(np.take, tensor, index, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,8 +201,8 @@ class RNN(Recurrent):
     def gates(self) -> int:
         return 1
 
-    def step(self, x: Array, weights: Mapping[str, Array], *states: Array) -> Sequence[Array]:
-        return [self.activations[0](x + states[0] @ weights["recurrent"].T)]
+    def step(self, x: Value, weights: Mapping[str, Value], *states: Value) -> Sequence[Value]:
+        return [through(self.activations[0], x + states[0] @ weights["recurrent"].mT)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,12 +228,12 @@ class GRU(Recurrent):
     def parameter_shapes(self, units: int, width: int) -> dict[str, Shape]:
         return {"candidate_bias": (units,)}
 
-    def step(self, x: Array, weights: Mapping[str, Array], *states: Array) -> Sequence[Array]:
+    def step(self, x: Value, weights: Mapping[str, Value], *states: Value) -> Sequence[Value]:
         (hidden,), (gate, squash), bias = states, self.activations, weights.get("candidate_bias", 0)
-        shares, matrices = np.split(x, 3, 1), np.split(weights["recurrent"].T, 3, 1)
-        reset, update = (gate(shares[i] + hidden @ matrices[i]) for i in range(2))
+        shares, matrices = pieces(x, 3), pieces(weights["recurrent"].mT, 3)
+        reset, update = (through(gate, shares[i] + hidden @ matrices[i]) for i in range(2))
         recalled = (reset * hidden) @ matrices[2] + bias if self.reset_first else reset * (hidden @ matrices[2] + bias)
-        return [(1 - update) * squash(shares[2] + recalled) + update * hidden]
+        return [(1 - update) * through(squash, shares[2] + recalled) + update * hidden]
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,14 +274,14 @@ class LSTM(Recurrent):
             raise GraphError("projection_bias and projection_clip need a projection")
         return super().specialise(*inputs)
 
-    def step(self, x: Array, weights: Mapping[str, Array], *states: Array) -> Sequence[Array]:
+    def step(self, x: Value, weights: Mapping[str, Value], *states: Value) -> Sequence[Value]:
         (hidden, cell), (gate, squash, squash_cell) = states, self.activations
-        *entering, candidate, output = np.split(x + hidden @ weights["recurrent"].T, self.gates, 1)
-        peepholes = np.split(weights["peepholes"], self.gates - 1) if "peepholes" in weights else None
-        opened = [gate(sums + peepholes[i] * cell if peepholes else sums) for i, sums in enumerate(entering)]
-        cell = opened[-1] * cell + (1 - opened[0] if self.cifg else opened[0]) * squash(candidate)
-        cell = np.clip(cell, -self.cell_clip, self.cell_clip)
-        hidden = gate(output + peepholes[-1] * cell if peepholes else output) * squash_cell(cell)
+        *entering, candidate, output = pieces(x + hidden @ weights["recurrent"].mT, self.gates)
+        peepholes = pieces(weights["peepholes"], self.gates - 1) if "peepholes" in weights else None
+        opened = [through(gate, sums + peepholes[i] * cell if peepholes else sums) for i, sums in enumerate(entering)]
+        cell = opened[-1] * cell + (1 - opened[0] if self.cifg else opened[0]) * through(squash, candidate)
+        cell = cell.clip(-self.cell_clip, self.cell_clip)
+        hidden = through(gate, output + peepholes[-1] * cell if peepholes else output) * through(squash_cell, cell)
         if "projection" in weights:
-            hidden = hidden @ weights["projection"].T + weights.get("projection_bias", 0)
-        return np.clip(hidden, -self.projection_clip, self.projection_clip), cell
+            hidden = hidden @ weights["projection"].mT + weights.get("projection_bias", 0)
+        return hidden.clip(-self.projection_clip, self.projection_clip), cell

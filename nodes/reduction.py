@@ -19,6 +19,7 @@ from .movement import Concat, Split, reshape
 from .node import Node, Tensor
 from .program import Operand, apply
 from .quantized import exact_type, largest_step, multipliers, quantization_of, requantize, result_like, whole_numbers
+from .taps import fold_windows
 from .tensor_info import MAX_RANK, Array, QuantizationInfo, Shape, TensorInfo, require_floats, require_images
 from .window import Padding, Sizes, Window
 
@@ -165,7 +166,7 @@ class Pool(Node):
         if self.kind == "max":
             return np.asarray(reduce(np.maximum, (values for _, _, values in window.taps(x, fill=-np.inf))))
         total = sum(values for _, _, values in window.taps(x * x if self.kind == "l2" else x, fill=0))
-        mean = total / np.outer(*(window.counts(axis, self.count_include_pad) for axis in range(2)))
+        mean = total / self._counts(window)
         return np.asarray(np.sqrt(mean) if self.kind == "l2" else mean)
 
     def is_global(self, x: Shape) -> bool:
@@ -182,7 +183,16 @@ class Pool(Node):
                 Reduce("max" if self.kind == "max" else "mean", (2, 3), quantization=self.quantization, name=self.name),
                 x,
             )
-        return None
+        if x.dtype != np.float64:
+            return None
+        window = self.window(x.shape)
+        if self.kind == "max":
+            return fold_windows(graph, x, window, "max", -math.inf, self.name)
+        total, counts = fold_windows(graph, x, window, "add", 0, self.name), self._counts(window)
+        return graph.add(Elementwise(Operand(0) / Operand(1), name=self.name), total, graph.constant(counts, x.dtype))
+
+    def _counts(self, window: Window) -> Array:
+        return np.outer(*(window.counts(axis, self.count_include_pad) for axis in range(2)))
 
     def define_quantized(self, graph: Graph, x: Tensor) -> Tensor:
         if whole_image := self.expand(graph, x):
@@ -192,10 +202,9 @@ class Pool(Node):
         if self.kind == "max":
             total, counts = graph.add(replace(self, quantization=None), steps), np.ones(())
         else:
-            # A depthwise convolution with ones, padded as far as the last window reaches, gives the bare sums.
-            beyond = [max(0, int(window.positions(axis).max()) + 1 - window.size[axis]) for axis in range(2)]
-            summing = Convolution(self.stride, (*window.pads[:2], *beyond), self.dilation, x.shape[1], "direct")
+            # A depthwise convolution with ones gives the bare sums.
+            summing = Convolution(self.stride, window.reach, self.dilation, x.shape[1], "direct")
             total = graph.add(summing, steps, graph.constant(np.ones((x.shape[1], 1, *window.kernel)), steps.dtype))
-            counts = np.outer(*(window.counts(axis, self.count_include_pad) for axis in range(2)))
+            counts = self._counts(window)
         factors = graph.constant(multipliers(scale / np.maximum(counts, 1), output))
         return requantize(graph, Operand(0) * Operand(1), total, factors, output=output, name=self.name)

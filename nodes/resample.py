@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,11 +11,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import checks
+from .composite import Parts
 from .errors import GraphError
 from .gather import take
 from .graph import Graph
 from .movement import resized
 from .node import Node, Tensor
+from .program import apply
+from .reduction import Reduce
 from .tensor_info import FLOAT32, Array, TensorInfo, as_dtype
 
 BLENDED_INTEGERS = tuple(map(np.dtype, ("uint8", "int8", "uint16", "int16")))
@@ -111,9 +115,19 @@ class Resample(Node):
                 x = take(graph, x, taps.starts, axis, self.name)
             return x
         if len(self.axes) == 1:
-            return None
+            return self._by_gathering(graph, x, *by_axis.popitem()) if x.dtype == self.dtype == np.float64 else None
         count = 2 if len(self.axes) > 2 else 1
         is_exact = all(by_axis[axis].selects for axis in self.axes[:count])
         between = FLOAT32 if x.dtype in BLENDED_INTEGERS and not is_exact else x.dtype
         x = graph.add(replace(self, axes=self.axes[:count], dtype=between), x, *tables[: 2 * count])
         return graph.add(replace(self, axes=self.axes[count:]), x, *tables[2 * count :])
+
+    def _by_gathering(self, graph: Graph, x: Tensor, axis: int, taps: Taps) -> Tensor:
+        parts, shape = Parts(graph, self.name), resized(x.shape, axis, len(taps.starts))
+        lines = parts.reshape(x, math.prod(shape[:axis]), x.shape[axis], math.prod(shape[axis + 1 :]))
+        runs = take(graph, lines, np.add.outer(np.arange(taps.width), taps.starts), 1, self.name)
+        weights = parts.constant(taps.weights.T[..., None], x.dtype)
+        terms = parts.compute(
+            lambda value, weight: apply("select", weight, value * weight, 0), runs, weights, like=x.info
+        )
+        return parts.reshape(parts.add(Reduce("sum", (1,)), terms), *shape)

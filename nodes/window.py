@@ -72,6 +72,11 @@ class Window:
             output.append(steps + 1)
         return Window(size, kernel, stride, dilation, pads, tuple(output))
 
+    @property
+    def reach(self) -> Shape:
+        """The pads before the image, and after it those that the last windows meet."""
+        return *self.pads[:2], *(max(0, int(self.positions(axis).max()) + 1 - self.size[axis]) for axis in range(2))
+
     def positions(self, axis: int) -> Array:
         """The coordinate that each (output, tap) reads along an axis. Outside the image is padding."""
         starts = np.arange(self.output[axis]) * self.stride[axis] - self.pads[axis]

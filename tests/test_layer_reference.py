@@ -24,7 +24,6 @@ def test_every_sample_builds_and_none_falls_back_to_numpy():
         for layer in SAMPLED
         for target, reasons in examine(layer).fallbacks.items()
         for name, why in reasons.items()
-        if name != "float64"  # the page says which layers lack float64 kernels
     ]
     assert fallbacks == []
 

@@ -1,6 +1,7 @@
 """Building graphs with `<<`, and calling networks."""
 
 import re
+from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from support import assert_close, build, floats, noise
 
 from graphdsl import *
+from graphdsl.nodes import Node
 
 relu, same = ActivationLayer("relu"), IdentityLayer()
 
@@ -185,8 +187,16 @@ def test_wrong_inputs(finalize, call, message):
 
 
 def test_validate_says_what_falls_back_to_numpy():
-    stream = build((2, 3), PadLayer([0, 1, 0, 1]), FullyConnectedLayer(2, name="r"), dtype="float64")
+    @dataclass(frozen=True, eq=False)
+    class Mirror(Node):
+        def infer(self, x):
+            return x
+
+        def reference(self, x):
+            return x[::-1]
+
+    stream = build((2, 3), PadLayer([0, 1, 0, 1]), Mirror(name="r"))
     (fallback,) = [support for support in stream.validate("cpu") if not support]
     assert fallback.node.name == "r"
-    assert "no kernel computes this in float64" in fallback.reason
+    assert "no function for Mirror" in fallback.reason
     assert all(stream.validate("reference"))

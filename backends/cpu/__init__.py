@@ -10,6 +10,7 @@ from . import (  # noqa: F401
     filters,
     indexing,
     lines,
+    loop,
     matmul,
     narrow,
     paired,

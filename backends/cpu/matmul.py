@@ -58,6 +58,10 @@ class MatMulFunction(KernelFunction):
         )
         self.swapped = self.by_dots or (columns == 1 < rows and not a.info.quantization)
 
+    @property
+    def tiles(self) -> int:
+        return self.device.kernels["float_tiles"]
+
     def reads(self, index: int, view: View) -> bool:
         depth, other = (-1, -2) if index == 0 else (-2, -1)
         return view.is_contiguous(depth) or (index != self.swapped and not self.by_dots and view.strides[other] == 1)
@@ -85,7 +89,7 @@ class MatMulFunction(KernelFunction):
         planes, operands = stacked(linker, (output, a, b), infos)
         sizes = [*planes, *output.shape[-2:]]
         fields = dict(zip(("output", "a", "b"), operands, strict=True))
-        return sizes, fields | {"space": space(*sizes), "depth": a.shape[-1]}
+        return sizes, fields | {"space": space(*sizes), "depth": a.shape[-1], "on_doubles": False}
 
     def blocks(self, sizes: Sequence[int], cycles: float, column_bytes: int) -> tuple[Fields, int]:
         """Threads share columns before rows, since each packs all the columns that it meets."""
@@ -106,8 +110,40 @@ class MatMulFunction(KernelFunction):
         cycles = math.prod(planes) * (100 + (rows / 2 + 2) * depth * ceil_div(columns, lanes))
         kernel, scratch = ("vector_matmul", 4) if rows == 1 or self.by_dots else ("matmul", 4 * run)
         blocks, units = self.blocks(sizes, cycles, scratch)
-        fields |= {"tiles": self.device.kernels["float_tiles"], "depth_block": run, "blocks": blocks}
+        fields |= {"tiles": self.tiles, "depth_block": run, "blocks": blocks}
         return Launch(kernel, fields, units, cycles, scratch * blocks["columns"], struct="matmul", family="matmul")
+
+
+@functions.register(MatMul)
+class DoubleMatMulFunction(MatMulFunction):
+    """The kernels move each double as two floats, so the rows of `b` have to be contiguous too."""
+
+    checks_types = True
+
+    def check(self) -> None:
+        require(self.inputs[0].dtype == np.float64, "it is not float64")
+        super().check()
+        self.by_dots = self.swapped = False
+
+    @property
+    def tiles(self) -> int:
+        tiles: int = self.device.family("matmul").double_tiles
+        return tiles
+
+    def reads(self, index: int, view: View) -> bool:
+        return view.is_contiguous(-1)
+
+    def product(self, linker: Linker, a: View, b: View, output: View) -> tuple[list[int], Fields]:
+        (*outer, columns), fields = super().product(linker, a, b, output)
+        for name, step in ("a", 2), ("b", 1), ("output", 1):
+            doubles = fields[name]
+            strides = {
+                "planes": [2 * stride for stride in doubles["planes"]],
+                "row": 2 * doubles["row"],
+                "column": step,
+            }
+            fields[name] = doubles | strides | {"encoding": encoding(TensorInfo(()))}
+        return [*outer, 2 * columns], fields | {"space": space(*outer, 2 * columns), "on_doubles": True}
 
 
 @functions.register(MatMul)

@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     attention,
     bottleneck,
     convolution,
+    doubles,
     elementwise,
     imaging,
     indexing,

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 from graphdsl.nodes import Array, Node, Tensor
+from graphdsl.nodes.loop import Loop
 
 from ..cpu import CpuBackend
 from ..executable import graph_of
 from ..function import HostFunction, require
+from .kernel import FUNCTIONS
 
 
+@FUNCTIONS.register(Loop)
 class OnCpu(HostFunction):
     """Runs its node on the CPU backend's kernels: `FUNCTIONS.register(MyNode)(OnCpu)`."""
 

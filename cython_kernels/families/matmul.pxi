@@ -1,4 +1,5 @@
 # Products of two tensors. A unit is a block of the output; the right operand is packed into panels as it is needed.
+# Doubles are addressed as pairs of floats, so the columns of `b` and of the output count twice.
 
 include "../simd/matrices.pxi"
 
@@ -10,6 +11,7 @@ cdef enum:
 
 cdef struct MatMul:
     Table tiles
+    bint on_doubles
     Space space  # of the output
     Blocks blocks
     Size depth
@@ -17,6 +19,10 @@ cdef struct MatMul:
     Operand a
     Operand b
     Operand output
+
+
+cdef void multiply_double_tiles(Tile* tile, Size count, int height, int vectors) noexcept nogil:
+    multiply_tiles_of(tile, count, height, vectors, DOUBLE)
 
 
 cdef inline Region block_of(const MatMul* self, Size unit) noexcept nogil:
@@ -127,25 +133,42 @@ cdef inline void dot_block(const MatMul* self, Matrix output, Matrix a, Matrix b
         output, columns = from_corner(output, 0, self.output.column), from_corner(columns, 1, 0)
 
 
-cdef inline void add_vector(float* sums, const vec* factors, Matrix rows, Size x, Size left, int count) noexcept nogil:
-    cdef vec total = zero()
+cdef inline void add_vector(
+    float* sums, const vec* factors, Matrix rows, Size x, Size left, int count, Product product
+) noexcept nogil:
+    cdef vec values, total = zero()
     cdef int i
     for i in range(count):
-        total = fma(factors[i], load_first(rows.data + i * rows.row + x, left, zero()), total)
+        values = load_first(rows.data + i * rows.row + x, left, zero())
+        total = fma_doubles(factors[i], values, total) if product == DOUBLE else fma(factors[i], values, total)
         prefetch_far(rows.data + (i + count) * rows.row + x)
-    store(sums + x, load(sums + x) + total)
+    store(sums + x, add_as(product, load(sums + x), total))
 
 
-cdef inline void add_rows(float* sums, const float* a, Matrix rows, Size columns, int count) noexcept nogil:
+cdef inline void add_rows(
+    float* sums, const float* a, Matrix b, Size first, Size columns, int count, Product product
+) noexcept nogil:
+    cdef Matrix rows = from_corner(b, first, 0)
     cdef vec factors[TOGETHER]
     cdef Size v
     cdef int i
     for i in range(count):
-        factors[i] = splat(a[i])
+        factors[i] = splat_pair(a + 2 * (first + i)) if product == DOUBLE else splat(a[first + i])
     for v in range(columns // LANES):
-        add_vector(sums, factors, rows, v * LANES, LANES, count)
+        add_vector(sums, factors, rows, v * LANES, LANES, count, product)
     if columns % LANES:
-        add_vector(sums, factors, rows, columns - columns % LANES, columns % LANES, count)
+        add_vector(sums, factors, rows, columns - columns % LANES, columns % LANES, count, product)
+
+
+cdef inline void weigh_rows(
+    float* sums, const float* a, Matrix b, Size depth, Size columns, Product product
+) noexcept nogil:
+    cdef Size i
+    memset(sums, 0, whole_vectors(columns) * sizeof(float))
+    for i in range(depth // TOGETHER):
+        add_rows(sums, a, b, TOGETHER * i, columns, TOGETHER, product)
+    for i in range(depth - depth % TOGETHER, depth):
+        add_rows(sums, a, b, i, columns, 1, product)
 
 
 cdef void vector_matmul(const MatMul* self, Context* context, Size begin, Size end) noexcept nogil:
@@ -153,18 +176,17 @@ cdef void vector_matmul(const MatMul* self, Context* context, Size begin, Size e
     cdef float* sums = <float*>context.scratch
     cdef Region block
     cdef Matrix a, b, output
-    cdef Size unit, i
+    cdef Size unit
     for unit in range(begin, end):
         block = block_of(self, unit)
         a = matrix_at(&self.a, &self.space, block.plane, block.row, 0, context)
         b = matrix_at(&self.b, &self.space, block.plane, 0, block.column, context)
         output = matrix_at(&self.output, &self.space, block.plane, block.row, block.column, context)
         if self.b.column == 1 and self.space.rows == 1:
-            memset(sums, 0, whole_vectors(block.columns) * sizeof(float))
-            for i in range(self.depth // TOGETHER):
-                add_rows(sums, a.data + TOGETHER * i, from_corner(b, TOGETHER * i, 0), block.columns, TOGETHER)
-            for i in range(self.depth - self.depth % TOGETHER, self.depth):
-                add_rows(sums, a.data + i, from_corner(b, i, 0), block.columns, 1)
+            if self.on_doubles:
+                weigh_rows(sums, a.data, b, self.depth, block.columns, DOUBLE)
+            else:
+                weigh_rows(sums, a.data, b, self.depth, block.columns, PLAIN)
             copy_floats(output.data, sums, block.columns)
         elif LANES >= 16 and block.rows == 4:
             dot_block(self, output, a, b, block.columns, 4)
@@ -318,4 +340,5 @@ def pack_integer_matmul(IntegerMatMul fields):
     return (<char*>&fields)[:sizeof(fields)]
 
 
+double_tiles = <size_t>multiply_double_tiles
 kernels = {"matmul": <size_t>matmul, "vector_matmul": <size_t>vector_matmul, "integer_matmul": <size_t>integer_matmul}

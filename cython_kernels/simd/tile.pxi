@@ -8,6 +8,7 @@ cdef enum Product:
     PLAIN
     NARROW  # 32-bit words that each hold two or four factors
     PAIRED  # two floats at a time, into neighbouring lanes; `vectors` then counts the weights', not the output's
+    DOUBLE  # each pair of floats is a double; only `depth` counts those
 
 # output = clamp(initial + sum over taps and depth of rows x weights + residual)
 cdef struct Tile:
@@ -54,6 +55,14 @@ cdef inline bint gives_floats(Product product) noexcept nogil:
     return product != NARROW or FACTORS_ARE_FLOATS != 0
 
 
+cdef inline int words_of(Product product) noexcept nogil:
+    return 2 if product == DOUBLE else 1
+
+
+cdef inline vec add_as(Product product, vec a, vec b) noexcept nogil:
+    return add_doubles(a, b) if product == DOUBLE else a + b
+
+
 cdef inline void accumulate(
     vec* sums, const float** rows, Size k, const float* weights, int height, int vectors, int steps, Product product
 ) noexcept nogil:
@@ -68,22 +77,29 @@ cdef inline void accumulate(
             for v in range(vectors):
                 if product == PAIRED:
                     sums[y * vectors + v] = fma(filters[v], splat_pair(rows[y] + k), sums[y * vectors + v])
+                elif product == DOUBLE:
+                    sums[y * vectors + v] = fma_doubles(
+                        filters[v], splat_pair(rows[y] + k + 2 * step), sums[y * vectors + v]
+                    )
                 elif product == NARROW:
                     sums[y * vectors + v] = dot(sums[y * vectors + v], filters[v], rows[y] + k, step, steps)
                 else:
                     sums[y * vectors + v] = fma_factor(sums[y * vectors + v], filters[v], rows[y] + k, step, steps)
 
 
-cdef inline void store_tile(const Tile* tile, vec* sums, int height, int vectors, bint floats) noexcept nogil:
+cdef inline void store_tile(const Tile* tile, vec* sums, int height, int vectors, Product product) noexcept nogil:
+    cdef bint floats = gives_floats(product)
     cdef Size last = tile.width - (vectors - 1) * LANES
     cdef const float* residual = tile.residual
     cdef float* output = tile.output
     cdef Size output_row = tile.output_row
+    cdef vec added
     cdef int y, v
     if floats and residual:
         for y in range(height):
             for v in range(vectors):
-                sums[y * vectors + v] += load_first(residual + v * LANES, last if v == vectors - 1 else LANES, zero())
+                added = load_first(residual + v * LANES, last if v == vectors - 1 else LANES, zero())
+                sums[y * vectors + v] = add_as(product, sums[y * vectors + v], added)
             residual += tile.residual_row
     if floats and tile.clamps:
         for y in range(height):
@@ -120,18 +136,18 @@ cdef inline void sum_products(Tile* tile, vec* sums, int height, int vectors, Pr
             weights += tile.depth * vectors * LANES
             continue
         k = tile.offset + tile.tap_offsets[tap]
-        end = k + tile.depth
-        while k <= end - FACTOR_LANES:
+        end = k + tile.depth * words_of(product)
+        while k <= end - FACTOR_LANES * words_of(product):
             if height > 1:
                 prefetch_far(upcoming)
             accumulate(sums, rows, k, weights, height, vectors, FACTOR_LANES, product)
             upcoming += FACTOR_LANES * tile.upcoming_step
             weights += FACTOR_LANES * vectors * LANES
-            k += 2 if product == PAIRED else FACTOR_LANES
+            k += 2 if product == PAIRED else FACTOR_LANES * words_of(product)
         while FACTOR_LANES > 1 and k < end:
             accumulate(sums, rows, k, weights, height, vectors, 1, product)
             weights += vectors * LANES
-            k += 1
+            k += words_of(product)
     tile.upcoming = upcoming
 
 
@@ -157,7 +173,7 @@ cdef inline void multiply_one(Tile* tile, int height, int vectors, Product produ
             elif product == PAIRED:
                 pairs = add_pairs(sums[y * vectors + 2 * v], sums[y * vectors + min(2 * v + 1, vectors - 1)])
                 sums[y * outputs + v] = pairs + load(initial)
-    store_tile(tile, sums, height, outputs, gives_floats(product))
+    store_tile(tile, sums, height, outputs, product)
 
 
 cdef inline void prefetch_output(const Tile* tile, int height, int vectors) noexcept nogil:

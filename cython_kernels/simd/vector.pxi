@@ -19,9 +19,11 @@ cdef extern from "vector/vector.h" nogil:
     vec load_first(const float* p, Size n, vec fill)
     void store_first(float* p, vec v, Size n)
     vec splat(float x)
-    # With 16 lanes only: p[0], p[1], p[0], ..., and a0 + a1, a2 + a3, ..., b0 + b1, ...
-    vec splat_pair(const float* p)
-    vec add_pairs(vec a, vec b)
+    vec splat_pair(const float* p)  # p[0], p[1], p[0], ...
+    vec add_pairs(vec a, vec b)  # with 16 lanes only: a0 + a1, a2 + a3, ..., b0 + b1, ...
+    # These two take each pair of lanes as a double.
+    vec add_doubles(vec a, vec b)
+    vec fma_doubles(vec a, vec b, vec c)
     void prefetch(const void* p)
     void prefetch_to_write(const void* p)
     void prefetch_far(const void* p)

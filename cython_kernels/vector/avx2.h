@@ -9,6 +9,7 @@ INLINE void store_first(float *p, vec v, ptrdiff_t n) {
     else _mm256_maskstore_ps(p, (__m256i)first_lanes(n), v);
 }
 INLINE vec fma_(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE vec fma_doubles(vec a, vec b, vec c) { return (vec)_mm256_fmadd_pd((doubles)a, (doubles)b, (doubles)c); }
 INLINE vec at_least(vec x, vec low) { return _mm256_max_ps(low, x); }
 INLINE vec at_most(vec x, vec high) { return _mm256_min_ps(high, x); }
 INLINE vec maximum(vec a, vec b) { return _mm256_or_ps(_mm256_max_ps(a, b), _mm256_cmp_ps(a, a, _CMP_UNORD_Q)); }

@@ -4,6 +4,7 @@ INLINE __mmask16 first_lanes(ptrdiff_t n) { return n >= LANES ? 0xffff : (1u << 
 INLINE vec load_first(const float *p, ptrdiff_t n, vec fill) { return _mm512_mask_loadu_ps(fill, first_lanes(n), p); }
 INLINE void store_first(float *p, vec v, ptrdiff_t n) { _mm512_mask_storeu_ps(p, first_lanes(n), v); }
 INLINE vec fma_(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE vec fma_doubles(vec a, vec b, vec c) { return (vec)_mm512_fmadd_pd((doubles)a, (doubles)b, (doubles)c); }
 INLINE vec at_least(vec x, vec low) { return _mm512_max_ps(low, x); }
 INLINE vec at_most(vec x, vec high) { return _mm512_min_ps(high, x); }
 INLINE vec maximum(vec a, vec b) { return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b); }
@@ -28,11 +29,6 @@ INLINE void store_bytes(void *p, ivec v, ptrdiff_t n) {
 }
 INLINE void store_halves(void *p, ivec v, ptrdiff_t n) {
     _mm256_mask_storeu_epi16(p, first_lanes(n), _mm512_cvtepi32_epi16((__m512i)v));
-}
-INLINE vec splat_pair(const float *p) {
-    double pair;
-    memcpy(&pair, p, sizeof pair);
-    return (vec)_mm512_set1_pd(pair);
 }
 INLINE vec add_pairs(vec a, vec b) {
     /* Shuffles by immediates, as index vectors would take the tile's registers. */

@@ -1,6 +1,7 @@
 #include <math.h>
 
 INLINE vec fma_(vec a, vec b, vec c) { return a * b + c; }
+INLINE vec fma_doubles(vec a, vec b, vec c) { return (vec)((doubles)a * (doubles)b + (doubles)c); }
 INLINE vec at_least(vec x, vec low) { return if_less(x, low, low, x); }
 INLINE vec at_most(vec x, vec high) { return if_less(high, x, high, x); }
 INLINE vec maximum(vec a, vec b) { return blend((a > b) | (a != a), a, b); }

@@ -1,6 +1,7 @@
 #include <arm_neon.h>
 
 INLINE vec fma_(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+INLINE vec fma_doubles(vec a, vec b, vec c) { return (vec)vfmaq_f64((doubles)c, (doubles)a, (doubles)b); }
 INLINE vec at_least(vec x, vec low) { return vmaxq_f32(x, low); }
 INLINE vec at_most(vec x, vec high) { return vminq_f32(x, high); }
 INLINE vec maximum(vec a, vec b) { return vmaxq_f32(a, b); }

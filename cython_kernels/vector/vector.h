@@ -22,6 +22,7 @@ enum { LANES = 4, REGISTERS = 16, TILE_VECTORS = 2, FACTOR_LANES = 1 };
 /* The compiler gives these types + - * / and comparisons. */
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef double dvec __attribute__((vector_size(8 * LANES)));
+typedef double doubles __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
@@ -40,6 +41,12 @@ INLINE vec from_bits(ivec x) { return (vec)x; }
 INLINE vec to_floats(ivec x) { return __builtin_convertvector(x, vec); }
 #define to_doubles(x) __builtin_convertvector(x, dvec)
 #define to_singles(x) __builtin_convertvector(x, vec)
+INLINE vec add_doubles(vec a, vec b) { return (vec)((doubles)a + (doubles)b); }
+INLINE vec splat_pair(const float *p) {
+    double pair;
+    memcpy(&pair, p, sizeof pair);
+    return (vec)(pair - (doubles){0});
+}
 #if defined(__x86_64__)
 #define VECTOR_REGISTER "v"
 #elif defined(__aarch64__)
@@ -105,7 +112,6 @@ INLINE void store_halves(void *p, ivec wide, ptrdiff_t n) { halves v = low_16_bi
 INLINE vec fma_into(vec sum, vec a, vec b) { __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); return sum; }
 #else
 INLINE vec fma_into(vec sum, vec a, vec b) { return fma_(a, b, sum); }
-INLINE vec splat_pair(const float *p) { __builtin_trap(); }
 INLINE vec add_pairs(vec a, vec b) { __builtin_trap(); }
 #endif
 

@@ -3,11 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from graphdsl.nodes import Array, Concat, GraphError, Node, Permute, Reshape, Tensor, TensorInfo, checks
+from graphdsl.nodes import (
+    FLOAT32,
+    Array,
+    Concat,
+    Graph,
+    GraphError,
+    Node,
+    Permute,
+    Reshape,
+    Tensor,
+    TensorInfo,
+    apply,
+    checks,
+)
 from graphdsl.nodes.attention import Attention
+from graphdsl.nodes.composite import Parts
+from graphdsl.nodes.loop import add_loop
+from graphdsl.nodes.movement import filled
+from graphdsl.nodes.symbol import Symbol
 from graphdsl.nodes.tensor_info import require_shape
 
 from .table import Builder, converts, require
@@ -115,6 +133,35 @@ class LinearAttention(Node):
             y[:, t] = self.scale * np.einsum("bhk,bhkv->bhv", query[:, t], repeated(state, readers, 1))
             states[:, t : t + 1] = state[:, None]
         return [y, state, states]
+
+    def expand(self, graph: Graph, *inputs: Tensor) -> list[Tensor]:
+        parts, outputs = Parts(graph, self.name), self.infer(*(x.info for x in inputs))
+        query, key, value, decay, rate, state = (
+            parts.cast(x, np.result_type(inputs[0].dtype, FLOAT32)) for x in inputs
+        )
+        (batch, tokens, heads, _), readers = value.shape, outputs[0].shape[2]
+
+        def by_token(x: Tensor, count: int, *matrix: int) -> Tensor:
+            """As (tokens, batch, heads, rows, columns), with each head repeated until there are `count`."""
+            alone = parts.reshape(x, batch, tokens, x.shape[2], 1, x.shape[3])
+            repeated = parts.broadcast(alone, batch, tokens, x.shape[2], count // x.shape[2], x.shape[3])
+            return parts.permute(parts.reshape(repeated, batch, tokens, heads, *matrix), 1, 0, 2, 3, 4)
+
+        scanned = [
+            by_token(query, readers, readers // heads, query.shape[3]),
+            by_token(parts.compute(partial(apply, "exp"), decay, like=decay.info), heads, decay.shape[3], 1),
+            *(by_token(x, heads, 1, x.shape[3]) for x in (key, value, rate)),
+        ]
+        state, *stacked = add_loop(parts, self._turn, scanned, [state])
+        y, *states = (parts.permute(x, 1, 0, 2, 3, 4) for x in stacked)
+        results = [y, state, *(states or [filled(graph, outputs[2], 0)])]
+        return [parts.convert(parts.reshape(x, *info.shape), info) for x, info in zip(results, outputs, strict=True)]
+
+    def _turn(self, parts: Parts, *tensors: Tensor) -> list[Tensor]:
+        query, decay, key, value, rate, state = (Symbol(parts, tensor) for tensor in tensors)
+        state *= decay
+        state += key.mT * (rate * (value - key @ state if self.corrects else value))
+        return [state.tensor, (query @ state * self.scale).tensor, *[state.tensor] * self.traced]
 
 
 @converts("LinearAttention")

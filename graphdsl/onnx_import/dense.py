@@ -2,12 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from graphdsl.nodes import Array, FullyConnected, GraphError, MatMul, Node, Operand, Permute, Reduce, Tensor, TensorInfo
+from graphdsl.nodes import (
+    ArgMinMax,
+    Array,
+    FullyConnected,
+    Gather,
+    GatherElements,
+    Graph,
+    GraphError,
+    MatMul,
+    Node,
+    Operand,
+    Permute,
+    Reduce,
+    Tensor,
+    TensorInfo,
+    apply,
+)
+from graphdsl.nodes.composite import Parts
 from graphdsl.nodes.graph import infer
+from graphdsl.nodes.loop import add_loop
+from graphdsl.nodes.movement import filled
 from graphdsl.nodes.tensor_info import require_floats
 
 from .table import Builder, converts
@@ -63,7 +84,7 @@ def determinant(build: Builder, matrices: Tensor) -> Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Determinant(Node):
-    """Of each square matrix. No backend has a function for it."""
+    """Of each square matrix."""
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         require_floats(x)
@@ -73,6 +94,31 @@ class Determinant(Node):
 
     def reference(self, x: Array) -> Array:
         return np.asarray(np.linalg.det(x.astype(np.float64)))
+
+    def expand(self, graph: Graph, x: Tensor) -> Tensor:
+        """Gaussian elimination in float64, a column at a time."""
+        parts, count, size = Parts(graph, self.name), math.prod(x.shape[:-2]), x.shape[-1]
+        matrices = parts.cast(parts.reshape(x, count, size, size), np.float64)
+        unused, product = (filled(graph, matrices.info.with_shape((count, rows, 1)), 1) for rows in (size, 1))
+        columns = parts.constant(np.arange(size)[:, None], np.int32)
+        *_, product = add_loop(parts, _eliminate, [columns], [matrices, unused, product])
+        return parts.cast(parts.reshape(product, *x.shape[:-2]), x.dtype)
+
+
+def _eliminate(parts: Parts, index: Tensor, matrices: Tensor, unused: Tensor, product: Tensor) -> list[Tensor]:
+    """The pivot's row becomes zero rather than move up. Each unused row above it would have been a swap."""
+    compute, (count, size, _) = partial(parts.compute, like=matrices.info), matrices.shape
+    column, rows = parts.add(Gather(2), matrices, index), parts.constant(np.arange(size)[:, None], np.int64)
+    chosen = parts.add(ArgMinMax("max", 1, keep_dims=True), compute(partial(apply, "abs"), column))
+    pivot = parts.add(GatherElements(1), column, chosen)
+    row = parts.add(GatherElements(1), matrices, parts.broadcast(chosen, count, 1, size))
+    factors = compute(lambda x, pivot: apply("select", pivot, x / pivot, 0), column, pivot)
+    swaps = parts.add(Reduce("sum", (1,)), compute(lambda x, i, j: x * apply("less", i, j), unused, rows, chosen))
+    return [
+        compute(lambda x, factor, row: x - factor * row, matrices, factors, row),
+        compute(lambda x, i, j: x * apply("not_equal", i, j), unused, rows, chosen),
+        compute(lambda x, pivot, swaps: x * pivot * (apply("mod", swaps, 2) * -2 + 1), product, pivot, swaps),
+    ]
 
 
 def _transposed(build: Builder, matrices: Tensor) -> Tensor:

@@ -62,6 +62,7 @@ def test_every_node_can_be_written_for_any_size():
         "Output",
         "Constant",
         "Fused",
+        "Loop",
         "Recurrence",
         "SearchKeys",
     }  # never in a layer

@@ -169,3 +169,12 @@ def test_shape_arithmetic_is_folded(check):
         y = Reshape (x, target)
     """
     check(nodes, noise(2, 3, 4, 6), zero=0, zeros=[0], half=0.5, rest=[-1])
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 7, 30])
+def test_determinants_need_pivots(write_model, finalize, size):
+    """Among them a singular matrix, and one that only reorders."""
+    x = np.random.default_rng(size).standard_normal((2, 3, size, size))
+    x[0, 0, :, :1], x[0, 1] = 0, np.random.default_rng(1).permutation(np.eye(size))
+    actual = finalize(graphdsl.load(write_model("y = Det(x)", {"x": x})))(x)
+    np.testing.assert_allclose(actual, np.linalg.det(x), rtol=1e-11, strict=True)
