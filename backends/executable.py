@@ -14,6 +14,13 @@ from .function import Function
 Executable: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 """Takes a graph's inputs, already checked, and returns new arrays for its outputs. Any thread may call it."""
 
+Shortcut: TypeAlias = Callable[[tuple[Any, ...]], Sequence[Any] | None]
+"""An executable's quick way for what a caller passed, unchecked. It returns None unless all is as it expects."""
+
+
+def no_shortcut(arrays: tuple[Any, ...]) -> None:
+    return None
+
 
 class Stepwise(ABC):
     """An executable that can write into its caller's arrays, and that can be watched step by step."""
@@ -22,6 +29,7 @@ class Stepwise(ABC):
     """One for each step."""
     working_bytes: int
     """What a run needs besides weights, inputs and outputs."""
+    shortcut: Shortcut = staticmethod(no_shortcut)
 
     @abstractmethod
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any] = ()) -> Sequence[Any]:

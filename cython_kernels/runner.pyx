@@ -223,33 +223,40 @@ cdef class Runner:
 
         `finish_times`, if given, is a float64 array that gets the end of each launch, after the first one's start.
         """
-        cdef Worker* crew[MOST_THREADS]
-        cdef Job job
+        cdef double* times = NULL
         cdef Size slot
-        cdef int lane
         if not 0 <= begin <= end <= self.launch_count:
             raise IndexError(f"there are no launches {begin} to {end}")
-        job.launches, job.launch_count, job.lane_bytes = self.launches + begin, end - begin, self.lane_bytes
-        job.finish_times, job.first_bad, job.cancelled, job.next_listening = NULL, -1, False, 0
-        if PyThread_get_thread_ident() == main_thread:
-            job.next_listening = seconds() + LISTENING_MILLISECONDS * 1e-3
         if finish_times is not None:
-            job.finish_times = <double*>address_of(finish_times, (self.launch_count + 1) * sizeof(double)) + begin
-        job.slots = <char**>PyMem_Calloc(len(self.slot_bytes) + 1, sizeof(char*))
-        if not job.slots:
+            times = <double*>address_of(finish_times, (self.launch_count + 1) * sizeof(double)) + begin
+        cdef char** slots = <char**>PyMem_Calloc(len(self.slot_bytes) + 1, sizeof(char*))
+        if not slots:
             raise MemoryError
         try:
             for slot in range(len(self.slot_bytes)):
-                job.slots[slot + 1] = address_of(buffers[slot], self.slot_bytes[slot])
-            job.lane_memory = job.slots[1]
-            start_workers(self.threads - 1)
-            with nogil:
-                job.lanes = 1 + hire(crew, self.threads - 1, self.cores)
-                for lane in range(job.lanes):
-                    progress_of(&job, lane)[0] = Progress(0, 0)
-                work_together(crew, job.lanes - 1, run_lane, &job)
+                slots[slot + 1] = address_of(buffers[slot], self.slot_bytes[slot])
+            return self.run_on(slots, begin, end, times)
         finally:
-            PyMem_Free(job.slots)
+            PyMem_Free(slots)
+
+    cdef Size run_on(self, char** slots, Size begin, Size end, double* finish_times) except -2:
+        cdef Worker* crew[MOST_THREADS]
+        cdef Job job
+        cdef int lane
+        job.launches, job.launch_count, job.lane_bytes = self.launches + begin, end - begin, self.lane_bytes
+        job.finish_times, job.first_bad, job.cancelled, job.next_listening = finish_times, -1, False, 0
+        job.slots, job.lane_memory = slots, slots[1]
+        if PyThread_get_thread_ident() == main_thread:
+            job.next_listening = seconds() + LISTENING_MILLISECONDS * 1e-3
+        start_workers(self.threads - 1)
+        with nogil:
+            job.lanes = 1 + hire(crew, self.threads - 1, self.cores)
+            for lane in range(job.lanes):
+                progress_of(&job, lane)[0] = Progress(0, 0)
+            work_together(crew, job.lanes - 1, run_lane, &job)
         if job.cancelled:
             raise_pending()
         return -1 if job.first_bad < 0 else begin + job.first_bad
+
+
+include "shortcut.pxi"

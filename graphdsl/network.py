@@ -71,8 +71,9 @@ class Network:
     def __call__(self, *arrays: Any) -> Any:
         """Run on inputs in order of creation. Returns the one output, or a tuple of them."""
         _, backend, _, plans = self._state or self._open()
-        inputs = list(map(backend.as_input, arrays))
-        results = plans.for_inputs(inputs).executable(inputs)
+        if (results := plans.shortcut(arrays)) is None:
+            inputs = list(map(backend.as_input, arrays))
+            results = plans.for_inputs(inputs).executable(inputs)
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(
@@ -155,8 +156,10 @@ class Network:
     def _run(
         self, state: _State, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | None, debug: Debug | None = None
     ) -> dict[str, Any]:
-        backend = state.backend
-        arrays = list(map(backend.as_input, in_order(inputs, self.inputs)))
+        backend, given = state.backend, tuple(in_order(inputs, self.inputs))
+        if outputs is None and debug is None and (results := state.plans.shortcut(given)) is not None:
+            return dict(zip(self.outputs, results, strict=True))
+        arrays = list(map(backend.as_input, given))
         plan = state.plans.for_inputs(arrays)
         executable = plan.executable
         if debug is not None:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from graphdsl.backends import Backend, Executable
+from graphdsl.backends.executable import Shortcut, no_shortcut
 from graphdsl.mutators import Mutator, Report, mutate
 from graphdsl.nodes import Array, Constant, Graph, GraphError, Input, Shape, Tensor, checks, specialise
 from graphdsl.nodes.derived import derivations
@@ -50,6 +51,8 @@ class Plans:
         self._uses = count(1)
         self._locks: dict[int, RLock] = {}  # by process: a forked child may inherit one that is held
         self._declared: Prepared | None = None
+        self.shortcut: Shortcut = no_shortcut
+        """That of the plan which was used last."""
         self._signature: list[tuple[Shape, Any]] | None = None
         samples = None if verify is None else named_inputs(source, verify)
         free = has_free_sizes(source)
@@ -72,9 +75,11 @@ class Plans:
         """The plan for anything with these shapes and dtypes, or a GraphError if the graph does not take them."""
         signature = [(array.shape, array.dtype) for array in arrays]
         if self._declared and signature == self._signature:
-            return self._declared
-        plan = self._resized.get(key := tuple(signature)) or self._add(key)
-        plan.last_use = next(self._uses)
+            plan = self._declared
+        else:
+            plan = self._resized.get(key := tuple(signature)) or self._add(key)
+            plan.last_use = next(self._uses)
+        self.shortcut = getattr(plan.executable, "shortcut", no_shortcut)
         return plan
 
     def _add(self, signature: _Signature) -> Prepared:

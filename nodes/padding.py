@@ -1,4 +1,4 @@
-"""Padding, which backends run as a concatenation of views."""
+"""Padding, which backends can run as a concatenation of views."""
 
 from __future__ import annotations
 
@@ -71,11 +71,15 @@ class Pad(Node):
     define_quantized = expand
 
     def _border(self, graph: Graph, x: Tensor, axis: int, width: int, at_front: bool) -> Tensor:
-        border, size = x.info.with_shape(resized(x.shape, axis, width)), x.shape[axis]
         if self.mode == "constant":
-            return filled(graph, border, self.value, self.name)
-        sources = np.pad(np.arange(size), width, self.mode)  # type: ignore[call-overload]
+            return filled(graph, x.info.with_shape(resized(x.shape, axis, width)), self.value, self.name)
+        sources = self.sources(x.shape, axis)
         return take(graph, x, sources[:width] if at_front else sources[-width:], axis, self.name)
+
+    def sources(self, shape: Shape, axis: int) -> Array:
+        """The index that each of the output's along `axis` copies, or -1 for `value`."""
+        options: dict[str, Any] = {"constant_values": -1} if self.mode == "constant" else {}
+        return np.asarray(np.pad(np.arange(shape[axis]), self.pairs[axis], self.mode, **options))  # type: ignore[call-overload]
 
 
 def _as_pairs(pads: object) -> list[Shape]:

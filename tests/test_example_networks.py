@@ -1,5 +1,4 @@
 import json
-import os
 from pathlib import Path
 
 import numpy as np
@@ -23,17 +22,6 @@ DATA = Path(__file__).parent / "data"
 SIZES = json.loads((DATA / "network_sizes.json").read_text())
 BACKENDS = [target for target in ("cpu", "opencl") if target in available_targets()]
 
-# All the examples together have some 900 distinct kernels, which take PoCL over five minutes to compile.
-QUICK_TO_COMPILE = (
-    "alexnet", "deepspeech_v0_4_1", "edsr", "lenet", "mnist", "resnet12", "squeezenet_v1_1", "srcnn955",
-    "ssd_mobilenet", "vgg_vdsr", "vit",
-)  # fmt: skip
-
-
-def skip_slow_compilation(name, target):
-    if target == "opencl" and name not in QUICK_TO_COMPILE and not os.environ.get("ALL_EXAMPLES"):
-        pytest.skip("ALL_EXAMPLES=1 runs this one on OpenCL too")
-
 
 class Zeros(RandomWeights):
     def make(self, key, shape):
@@ -43,7 +31,6 @@ class Zeros(RandomWeights):
 @pytest.mark.parametrize("target", BACKENDS)
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_matches_the_reference_with_no_fallback(name, target):
-    skip_slow_compilation(name, target)
     stream = EXAMPLES[name].build_small(batch=2)
     reference = stream.finalize("reference", mutators=[])
     inputs = noise_for(reference.inputs)
@@ -56,16 +43,8 @@ def test_an_example_matches_the_reference_with_no_fallback(name, target):
         assert_close(actual, expected[key])
 
 
-@pytest.mark.skipif("opencl" not in BACKENDS, reason="there is no OpenCL driver")
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in QUICK_TO_COMPILE])
-def test_the_device_has_a_function_for_every_node(name):
-    stream = EXAMPLES[name].build(Zeros(), **EXAMPLES[name].small)
-    assert [support for support in stream.validate("opencl") if not support] == []
-
-
 @pytest.mark.parametrize("target", BACKENDS)
 def test_vgg16_runs_in_8_bits_through_the_synthetic_pass(target):
-    skip_slow_compilation("vgg16", target)
     stream, mutators = EXAMPLES["vgg16"].build_small(), [synthetic_data_type, *DEFAULT_MUTATORS]
     reference, network = (stream.finalize(each, mutators=mutators) for each in ("reference", target))
     inputs = noise_for(network.inputs)

@@ -1,5 +1,6 @@
-"""The operators that have float64 only through the product of matrices, or through simpler nodes."""
+"""float64: the product of matrices, the operators that expand into it or into simpler nodes, and exponentials."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,9 +9,10 @@ from sequence_support import with_inputs
 from support import build
 
 from graphdsl import *
-from graphdsl.nodes import patches
+from graphdsl.backends.opencl import OpenCLBackend
+from graphdsl.nodes import OPERATIONS, Elementwise, Operand, apply, patches, specialise
 from graphdsl.nodes.recurrent import GRU
-from tests.conftest import CONFIGURATIONS
+from tests.conftest import CONFIGURATIONS, HAS_OPENCL
 
 IMAGES, TOKENS = (2, 6, 13, 19), (3, 5, 4)
 
@@ -135,3 +137,22 @@ def test_large_patches_are_made_in_parts(monkeypatch):
     monkeypatch.setattr(patches, "_LARGEST_PATCHES", 3000)
     assert stream.finalize().summary().working_bytes < whole - 300_000
     assert_native_and_precise(Stream.finalize, stream, doubles((3, 4, 41, 23)))
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "sigmoid", "silu", "tanh"])
+def test_exponentials_are_right_to_the_last_bits(instruction_set, name):
+    sizes = np.concatenate([np.geomspace(5e-324, 1e308, 9001), np.linspace(0, 3, 9001), np.linspace(3, 750, 9001)])
+    x = np.concatenate([sizes, -sizes, [np.inf, -np.inf, np.nan]])
+    with np.errstate(all="ignore"):
+        expected = OPERATIONS[name].on_floats(x)
+    actual = build(x.shape, Elementwise(apply(name, Operand(0))), dtype="float64").finalize(instruction_set)(x)
+    np.testing.assert_allclose(actual, expected, rtol=1e-15, atol=1e-323 if name == "exp" else 1e-320, strict=True)
+
+
+@pytest.mark.skipif(not HAS_OPENCL, reason="there is no OpenCL driver")
+def test_a_device_without_doubles_leaves_products_to_the_processor():
+    stream, backend = build(IMAGES, LAYERS["convolution"][1], dtype="float64"), OpenCLBackend("opencl")
+    backend.limits = replace(backend.limits, doubles=False)
+    executable = backend.compile(specialise(stream.finished_graph()))
+    assert {str(function) for function in executable.functions} == {"CopyFunction", "DoublesOnCpu", "BeyondTheDevice"}
+    assert_precise(executable([doubles(IMAGES)])[0], stream.finalize("reference")(doubles(IMAGES)))

@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     loop,
     matmul,
     narrow,
+    padding,
     paired,
     recurrence,
     reduce,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect
 from collections.abc import Callable, Sequence
 from itertools import accumulate, chain, groupby, pairwise
 from typing import TypeAlias
@@ -10,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from graphdsl.cython_kernels import arguments
-from graphdsl.cython_kernels.runner import LANE_OVERHEAD, Runner, clock
+from graphdsl.cython_kernels.runner import LANE_OVERHEAD, Runner, Shortcut, clock
 from graphdsl.nodes import Array, GraphError
 from graphdsl.nodes.sizes import round_up
 
@@ -53,6 +52,12 @@ class CpuExecutable(Stepwise):
             self._segments += [(steps[0], steps[-1] + 1)] if is_native else [(step, step + 1) for step in steps]
         self._outputs = [(info.shape, info.dtype) for info in plan.outputs]
         self._idle_memory = [self._new_memory()]
+        self._refusals: list[Callable[[], Exception]] = [
+            function.refusal for function, own in zip(self.functions, packed, strict=True) for _ in own
+        ]
+        if all(self.launches):
+            ends = [(info.shape, info.dtype) for info in plan.inputs], self._outputs
+            self.shortcut = Shortcut(self._runner, *ends, self._idle_memory, self._refusals, self._linker).attempt
 
     def __call__(self, inputs: Sequence[Array], outputs: Sequence[Array | None] = ()) -> Sequence[Array]:
         return self._with_buffers(inputs, outputs, self._run)
@@ -104,7 +109,7 @@ class CpuExecutable(Stepwise):
         if self.launches[begin] is None:
             self._run_on_host(self.plan.steps[begin], buffers)
         elif (first_bad := self._runner.run(buffers, self._starts[begin], self._starts[end], finish_times)) >= 0:
-            raise self.functions[bisect(self._starts, first_bad) - 1].refusal()
+            raise self._refusals[first_bad]()
 
     def _run_on_host(self, step: Step, buffers: _Buffers) -> None:
         assert isinstance(step.function, HostFunction)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphdsl.cython_kernels import arguments
+from graphdsl.cython_kernels.runner import Slot
 from graphdsl.nodes import FLOAT32, Array, Constant, Node, Tensor, TensorInfo, UnsupportedError, derive
 
 from ..codes import encoding
@@ -22,9 +23,6 @@ from .memory import Slabs, address
 
 Fields: TypeAlias = dict[str, Any]
 """A struct of cython_kernels/arguments.pxd."""
-
-ARENA_SLOT = 2
-FIRST_INPUT_SLOT = 3
 
 functions = FunctionGenerator()
 
@@ -52,7 +50,7 @@ class Linker:
     """Turns views and arrays into the addresses that kernels take, and keeps what they point to alive."""
 
     def __init__(self, input_count: int) -> None:
-        self._first_output_slot = FIRST_INPUT_SLOT + input_count
+        self._first_output_slot = Slot.FIRST_INPUT_SLOT + input_count
         self._tables = Slabs()
         self._kept: list[object] = []
 
@@ -62,8 +60,8 @@ class Linker:
         if buffer.constant:
             return 0, self.constant(derive(dense_array, buffer.constant))
         if buffer.storage is Storage.ARENA:
-            return ARENA_SLOT, buffer.position
-        first = FIRST_INPUT_SLOT if buffer.storage is Storage.INPUT else self._first_output_slot
+            return Slot.ARENA_SLOT, buffer.position
+        first = Slot.FIRST_INPUT_SLOT if buffer.storage is Storage.INPUT else self._first_output_slot
         return first + buffer.position, 0
 
     def operand(self, view: View, strides: Sequence[int], info: TensorInfo | None = None) -> Fields:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphdsl.cython_kernels.runner import LANE_OVERHEAD
+from graphdsl.cython_kernels.runner import LANE_OVERHEAD, Slot
 from graphdsl.nodes import FLOAT32, Array, Tensor, derive
 from graphdsl.nodes.recurrent import BAD_LENGTH, DIRECTIONS, Recurrence
 from graphdsl.nodes.sizes import ceil_div, even_part, round_up
@@ -19,7 +19,6 @@ from .memory import CACHE_LINE, address
 from .programs import compile_program, require_short
 from .spaces import space
 
-_LANE_SLOT = 1
 _MOST_SEQUENCES = 48
 # Threads that share a step wait for each other and swap their states, which costs about this much.
 _SHARED_STEP_CYCLES = 4000
@@ -97,7 +96,7 @@ class RecurrenceFunction(KernelFunction):
         widest, record = round_up(max(units, width), lanes), 2 * (round_up(width, lanes) + round_up(units, lanes))
         private = round_up(4 * widest * (band * cell.gates + panel), CACHE_LINE)
         # The first lane's scratch memory has room beyond what that lane uses itself.
-        memory = {"slot": _LANE_SLOT, "offset": LANE_OVERHEAD + private, "planes": per_loop([sequences * record])}
+        memory = {"slot": Slot.LANES_SLOT, "offset": LANE_OVERHEAD + private, "planes": per_loop([sequences * record])}
         lengths = repeated | {"offset": linker.table([steps], np.int32)}
         if "lengths" in views:
             lengths = linker.operand(views["lengths"], (*views["lengths"].strides, 1))

@@ -16,18 +16,16 @@ from graphdsl.nodes.sizes import ceil_div
 from ..computation import Computation
 from ..function import require
 from ..views import View, coalesce
+from .items import bits_type, c_type
 from .kernel import FUNCTIONS, HALF, Build, Grid, Kernel, KernelFunction
 from .limits import Limits
 from .on_cpu import OnCpu
 from .source import Argument, print_function
 
-_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long"}
-_FLOATS = {2: "ushort", 4: "float", 8: "double"}
-
 
 def _c_type(dtype: np.dtype[Any]) -> str:
     """Halves are held as their bits."""
-    return _FLOATS[dtype.itemsize] if dtype.kind == "f" else "u" * (dtype.kind != "i") + _INTEGERS[dtype.itemsize]
+    return bits_type(dtype) if dtype == HALF else c_type(dtype)
 
 
 class Pack(NamedTuple):

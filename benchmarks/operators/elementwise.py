@@ -85,8 +85,8 @@ def _cast(source: str, target: str, shape: tuple[int, ...]) -> Case:
     return Case(stream_of(x, g.CastLayer(target)), [x], peers)
 
 
-def _function(operator: str, arity: int, shape: tuple[int, ...]) -> Case:
-    name, arrays = operator.lower(), [abs(noise(shape, seed=seed)) + 0.1 for seed in range(arity)]
+def _function(operator: str, arity: int, dtype: str, shape: tuple[int, ...]) -> Case:
+    name, arrays = operator.lower(), [abs(noise(shape, dtype, seed)) + 0.1 for seed in range(arity)]
     peers = {
         "NumPy": partial(getattr(np, name), *arrays),
         "PyTorch": _torch(getattr(torch, name), *arrays),
@@ -122,7 +122,9 @@ for _source, _target in [
 ]:
     _plane(f"Cast {_source} to {_target}")(partial(_cast, _source, _target))
 for _name, _arity in ("Log", 1), ("Pow", 2), ("Sin", 1), ("Atan", 1), ("Floor", 1):
-    _plane(f"Function {_name}")(partial(_function, _name, _arity))
+    _plane(f"Function {_name}")(partial(_function, _name, _arity, "float32"))
+for _name in "Exp", "Log", "Tanh":
+    _plane(f"Function {_name}, float64")(partial(_function, _name, 1, "float64"))
 
 
 @_plane("Comparison")

@@ -42,8 +42,8 @@ def _in_torch(function: Callable[..., object], *arrays: Array, **options: Any) -
 @case("MatMul, few columns", small=((129, 67), (67, 3)), large=((20001, 255), (255, 3)))
 @case("MatMul, matrix by vector", small=((65, 67), (67,)), large=((2049, 2047), (2047,)))
 @case("MatMul, vector by matrix", small=((67,), (67, 65)), large=((2047,), (2047, 2049)))
-def matmul(shapes: Sequence[Sequence[int]]) -> Case:
-    arrays = [noise(shape) for shape in shapes]
+def matmul(shapes: Sequence[Sequence[int]], dtype: str = "float32") -> Case:
+    arrays = [noise(shape, dtype) for shape in shapes]
     a, b = _inputs(arrays)
     peers = {
         "NumPy": partial(np.matmul, *arrays),
@@ -51,6 +51,13 @@ def matmul(shapes: Sequence[Sequence[int]]) -> Case:
         "ONNX Runtime": onnx_runtime("MatMul", arrays),
     }
     return Case(SubStream(a) << MatMulLayer(a, b), arrays, peers)
+
+
+_doubles = partial(matmul, dtype="float64")
+case("MatMul, float64", small=((33, 47), (47, 29)), large=((1001, 997), (997, 1003)))(_doubles)
+case("MatMul, float64, batched", small=((3, 17, 31), (3, 31, 19)), large=((48, 197, 63), (48, 63, 197)))(_doubles)
+case("MatMul, float64, matrix by vector", small=((65, 67), (67,)), large=((1449, 1447), (1447,)))(_doubles)
+case("MatMul, float64, vector by matrix", small=((67,), (67, 65)), large=((1447,), (1447, 1449)))(_doubles)
 
 
 @case("MatMul, 8-bit", small=((33, 47), (47, 29)), large=((1001, 997), (997, 1003)))

@@ -1,4 +1,4 @@
-# The one strided copy. The output's columns are its innermost axis.
+# The one strided copy, and one that pads. The output's columns are its innermost axis.
 
 include "../simd/items.pxi"
 include "../simd/transposition.pxi"
@@ -76,6 +76,13 @@ cdef inline void copy_ends(const Copying* self, char* to, char* of, Size rows, S
         memcpy(to + y * to_row + size - end, of + y * of_row + size - end, end)
 
 
+cdef inline void copy_run(char* to, char* of, Size size, Size item_size) noexcept nogil:
+    if item_size < <Size>sizeof(float) or size >= LONG_RUN_BYTES:
+        memcpy(to, of, size)
+    else:
+        copy_floats(<float*>to, <const float*>of, size // sizeof(float))
+
+
 cdef void copy_runs(const Copying* self, char* to, char* of, Size rows, Size columns) noexcept nogil:
     cdef Size item_size = self.output.encoding.item_size
     cdef Size y, size = columns * item_size
@@ -91,10 +98,7 @@ cdef void copy_runs(const Copying* self, char* to, char* of, Size rows, Size col
         copy_ends(self, to, of, rows, size, 16)
     else:
         for y in range(rows):
-            if item_size < <Size>sizeof(float) or size >= LONG_RUN_BYTES:
-                memcpy(to, of, size)
-            else:
-                copy_floats(<float*>to, <const float*>of, size // sizeof(float))
+            copy_run(to, of, size, item_size)
             to += self.output.row * item_size
             of += self.source.row * item_size
 
@@ -214,8 +218,62 @@ cdef void copying(const Copying* self, Context* context, Size begin, Size end) n
             copy_block(self, <uint64_t*>output, source, region.rows, region.columns)
 
 
+# A copy of each plane with a border around it. Blocks hold whole rows.
+cdef struct Framing:
+    Space space
+    Blocks blocks
+    Operand source  # with no strides within a plane
+    Operand output
+    Size before
+    Size width
+    Table rows  # Size: where each row starts in its plane of the source, or -1 for a row of `fill`
+    Table columns  # likewise, for each column
+    uint64_t fill
+
+
+cdef inline void frame_row(const Framing* self, Bits* to, Bits* of, Size first, Size end) noexcept nogil:
+    cdef const Size* columns = <const Size*>self.columns
+    cdef Size x
+    for x in range(first, end):
+        to[x] = of[columns[x]] if columns[x] >= 0 else <Bits>self.fill
+
+
+cdef void frame_block(const Framing* self, Bits* to, char* plane, Region block) noexcept nogil:
+    cdef const Size* rows = <const Size*>self.rows + block.row
+    cdef Bits fill = <Bits>self.fill
+    cdef Size y
+    for y in range(block.rows):
+        if rows[y] < 0:
+            copy_spaced(to, 1, &fill, 0, block.columns)
+        else:
+            copy_run(<char*>(to + self.before), plane + rows[y] * sizeof(Bits), self.width * sizeof(Bits), sizeof(Bits))
+            frame_row(self, to, <Bits*>plane + rows[y], 0, self.before)
+            frame_row(self, to, <Bits*>plane + rows[y], self.before + self.width, block.columns)
+        to += self.output.row
+
+
+cdef void framing(const Framing* self, Context* context, Size begin, Size end) noexcept nogil:
+    cdef Size unit, size = self.output.encoding.item_size
+    for unit in range(begin, end):
+        region = region_of(&self.space, &self.blocks, unit)
+        output = start_of(&self.output, &self.space, &region, context)
+        plane = start_of(&self.source, &self.space, &region, context)
+        if size == 1:
+            frame_block(self, <uint8_t*>output, plane, region)
+        elif size == 2:
+            frame_block(self, <uint16_t*>output, plane, region)
+        elif size == 4:
+            frame_block(self, <uint32_t*>output, plane, region)
+        else:
+            frame_block(self, <uint64_t*>output, plane, region)
+
+
+def pack_framing(Framing fields):
+    return (<char*>&fields)[:sizeof(fields)]
+
+
 def pack_copying(Copying fields):
     return (<char*>&fields)[:sizeof(fields)]
 
 
-kernels = {"copying": <size_t>copying}
+kernels = {"copying": <size_t>copying, "framing": <size_t>framing}

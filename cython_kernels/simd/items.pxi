@@ -1,6 +1,5 @@
 # Opens the families whose kernels take elements of any type.
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from graphdsl.cython_kernels.arguments cimport Blocks, Context, Operand, Size, Space, Table
@@ -12,6 +11,7 @@ cdef extern from "vector/loops.h" nogil:
     ctypedef int row_of_1
     row_of_1 zip_items(row_of_1 a, row_of_1 b, int size, int half)
 
+include "number.pxi"
 include "vector.pxi"
 include "spaces.pxi"
 
@@ -21,18 +21,6 @@ ctypedef fused Bits:
     uint16_t
     uint32_t
     uint64_t
-
-ctypedef fused Number:
-    int8_t
-    int16_t
-    int32_t
-    int64_t
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
-    float
-    double
 
 # Each row of the Space is a line of the source, which gives one result or a line of them.
 cdef struct Lines:

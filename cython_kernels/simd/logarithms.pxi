@@ -41,13 +41,16 @@ cdef inline vec size_of_power(vec base, vec exponent) noexcept nogil:
     cdef dvec mantissa = to_doubles(parts.mantissa)
     cdef dvec s = (mantissa - 1.0) / (mantissa + 1.0)
     cdef dvec z = s * s
-    cdef dvec ratio = (2.88539007979 + z * 0.961798849703) + z * z * (0.576714149233 + z * 0.43174227315)  # 7e-10
-    cdef dvec logarithm = to_doubles(exponent) * (to_doubles(parts.exponent) + s * ratio)
-    cdef vec whole = to_singles(logarithm) + splat(ROUNDER) - splat(ROUNDER)
-    cdef dvec r = logarithm - to_doubles(whole)
-    cdef vec small = to_singles(r)
-    cdef vec top = horner4(small, 0.055503324703, 0.0096184373591, 0.0013398874743, splat(0.00015353362237))
-    cdef dvec scale = (1.0 + r * 0.69314720286) + r * r * (0.24022647914 + r * to_doubles(top))  # 2e-9
+    cdef dvec high = wide_fma(z, 0.43174227315, 0.576714149233)
+    cdef dvec ratio = wide_fma(z * z, high, wide_fma(z, 0.961798849703, 2.88539007979))  # 7e-10
+    cdef dvec logarithm = to_doubles(exponent) * wide_fma(s, ratio, to_doubles(parts.exponent))
+    cdef dvec rounded = logarithm + 6755399441055744.0 - 6755399441055744.0  # 1.5 * 2 ** 52
+    cdef dvec r = logarithm - rounded
+    cdef dvec square = r * r
+    high = wide_fma(square, 0.00015353362237, wide_fma(r, 0.0013398874743, 0.0096184373591))
+    high = wide_fma(square, high, wide_fma(r, 0.055503324703, 0.24022647914))
+    cdef dvec scale = wide_fma(square, high, wide_fma(r, 0.69314720286, 1.0))  # 2e-9
+    cdef vec whole = to_singles(rounded)
     cdef vec power = times_power_of_two(to_singles(scale), within_exponents(whole))
     return if_less(whole, splat(-150), zero(), if_less(splat(128), whole, splat(INFINITY), power))
 

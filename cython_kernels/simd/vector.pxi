@@ -59,6 +59,7 @@ cdef extern from "vector/vector.h" nogil:
     vec to_floats(ivec x)
     dvec to_doubles(vec x)
     vec to_singles(dvec x)
+    dvec wide_fma(dvec a, dvec b, dvec c)  # each may also be a number
     ivec to_halves(vec x)
     # The first n > 0 lanes, from unsigned bytes, or cut to their low 8 or 16 bits.
     ivec load_bytes(const void* p, Size n)

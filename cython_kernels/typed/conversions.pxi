@@ -51,10 +51,10 @@ cdef inline void saturate_floats(const real* source, integer* target, Size count
             target[i] = top if x >= high else <integer>within
 
 
-cdef inline void to_integers(const number* source, integer* target, Size count, bint saturates) noexcept nogil:
+cdef inline void to_integers(const Number* source, integer* target, Size count, bint saturates) noexcept nogil:
     """Integers always wrap here: a program that saturates has clamped them."""
     cdef Size i
-    if number is float or number is double:
+    if Number is float or Number is double:
         if saturates:
             saturate_floats(source, target, count)
         else:
@@ -64,7 +64,7 @@ cdef inline void to_integers(const number* source, integer* target, Size count, 
             target[i] = <integer>source[i]
 
 
-cdef void convert_numbers(const number* source, Type to, void* target, Size count, bint saturates) noexcept nogil:
+cdef void convert_numbers(const Number* source, Type to, void* target, Size count, bint saturates) noexcept nogil:
     cdef Size i
     if to == Type.BOOL:
         for i in range(count):
@@ -83,7 +83,7 @@ cdef void convert_numbers(const number* source, Type to, void* target, Size coun
         to_integers(source, <uint32_t*>target, count, saturates)
     elif to == Type.UINT64 or not saturates:
         to_integers(source, <uint64_t*>target, count, saturates)
-    elif number is float or number is double:
+    elif Number is float or Number is double:
         if to == Type.INT8:
             saturate_floats(source, <int8_t*>target, count)
         elif to == Type.INT16:

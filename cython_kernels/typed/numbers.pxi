@@ -1,6 +1,6 @@
 # The types of elements, and what code that is written once for all of them needs to know about each.
 
-from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+include "../simd/number.pxi"
 
 cpdef enum Type:
     INT8
@@ -25,18 +25,6 @@ ctypedef fused integer:
     uint32_t
     int64_t
     uint64_t
-
-ctypedef fused number:
-    int8_t
-    uint8_t
-    int16_t
-    uint16_t
-    int32_t
-    uint32_t
-    int64_t
-    uint64_t
-    float
-    double
 
 
 # These take a value only for its type.

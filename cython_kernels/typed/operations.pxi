@@ -2,15 +2,17 @@
 
 from libc cimport math
 
+include "exponentials.pxi"
+
 cdef extern from *:
     bint mul_overflows "__builtin_mul_overflow"(...) noexcept nogil
 
 
-cdef inline number lesser(number a, number b) noexcept nogil:
+cdef inline Number lesser(Number a, Number b) noexcept nogil:
     return b if b < a or b != b else a
 
 
-cdef inline number greater(number a, number b) noexcept nogil:
+cdef inline Number greater(Number a, Number b) noexcept nogil:
     return b if a < b or b != b else a
 
 
@@ -78,10 +80,10 @@ cdef inline bint is_shift(integer count) noexcept nogil:
 
 
 cdef bint on_numbers(
-    Operation operation, number* y, const number* a, const number* b, const number* c, Size count
+    Operation operation, Number* y, const Number* a, const Number* b, const Number* c, Size count
 ) noexcept nogil:
     """The operations that are written alike for every type. Returns whether this is one of them."""
-    cdef number first, second
+    cdef Number first, second
     cdef Size i
     if operation == Operation.ADD:
         for i in range(count):
@@ -179,10 +181,6 @@ cdef void on_integers(Operation operation, integer* y, const char** x, Size coun
         on_numbers(operation, y, a, b, <const integer*>x[2], count)
 
 
-cdef inline double sigmoid(double x) noexcept nogil:
-    return 1 / (1 + math.exp(-x))
-
-
 cdef inline double on_a_double(Operation operation, double a, double b) noexcept nogil:
     """The operations that call the C library."""
     cdef double rest
@@ -195,12 +193,8 @@ cdef inline double on_a_double(Operation operation, double a, double b) noexcept
         return math.pow(a, b)
     if operation == Operation.SIGN:
         return math.copysign(1, a) if math.fabs(a) > 0 else a
-    if operation == Operation.EXP:
-        return math.exp(a)
     if operation == Operation.EXPM1:
         return math.expm1(a)
-    if operation == Operation.LOG:
-        return math.log(a)
     if operation == Operation.LOG1P:
         return math.log1p(a)
     if operation == Operation.ERF:
@@ -221,24 +215,14 @@ cdef inline double on_a_double(Operation operation, double a, double b) noexcept
         return math.sinh(a)
     if operation == Operation.COSH:
         return math.cosh(a)
-    if operation == Operation.TANH:
-        return math.tanh(a)
     if operation == Operation.ASINH:
         return math.asinh(a)
     if operation == Operation.ACOSH:
         return math.acosh(a)
     if operation == Operation.ATANH:
         return math.atanh(a)
-    if operation == Operation.SIGMOID:
-        return sigmoid(a)
-    if operation == Operation.SILU:
-        return a * sigmoid(a)
     if operation == Operation.SOFTPLUS:
         return greater(a, 0.0) + math.log1p(math.exp(-math.fabs(a)))
-    if operation == Operation.ELU:
-        return a if a > 0 else b * math.expm1(a)
-    if operation == Operation.HARD_SWISH:
-        return a * lesser(greater(a / 6 + 0.5, 0.0), 1.0)
     return a * math.erfc(-a * math.M_SQRT1_2) / 2  # GELU
 
 
@@ -264,6 +248,9 @@ cdef void on_doubles(Operation operation, double* y, const char** x, Size count)
     elif operation == Operation.ROUND:
         for i in range(count):
             y[i] = math.rint(a[i])
-    elif not on_numbers(operation, y, a, b, <const double*>x[2], count):
+    elif operation == Operation.HARD_SWISH:
+        for i in range(count):
+            y[i] = a[i] * within(a[i] / 6 + 0.5, 0, 1)
+    elif not (on_numbers(operation, y, a, b, <const double*>x[2], count) or on_exponentials(operation, y, a, b, count)):
         for i in range(count):
             y[i] = on_a_double(operation, a[i], b[i])

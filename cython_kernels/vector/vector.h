@@ -74,6 +74,13 @@ INLINE vec if_equal(vec a, vec b, vec yes, vec no) { return blend(a == b, yes, n
 #include "generic.h"
 #endif
 
+/* A macro, as a function could not take vectors that are wider than a register. */
+typedef union { dvec whole; vec half[2]; } Doubles;
+#define FMA_HALF(a, b, c, i) fma_doubles(a.half[i], b.half[i], c.half[i])
+#define wide_fma(x, y, z) ({ \
+    Doubles a_ = {(x) - (dvec){0}}, b_ = {(y) - (dvec){0}}, c_ = {(z) - (dvec){0}}; \
+    (Doubles){.half = {FMA_HALF(a_, b_, c_, 0), FMA_HALF(a_, b_, c_, 1)}}.whole; })
+
 #if !defined(GRAPHDSL_AVX512) && !defined(GRAPHDSL_AVX2)
 INLINE vec load_first(const float *p, ptrdiff_t n, vec fill) {
     if (n >= LANES) return load(p);

@@ -115,7 +115,9 @@ class _ProductLayer(LayerWithWeights):
         if are_real and quantization is None:
             filters = value.swapaxes(0, self._filter_axis)
             is_real = bias and bias.value.dtype.kind == "f"
-            largest_bias = abs(bias.value).reshape(-1, len(filters)).max(0) if bias and is_real else None
+            largest_bias = (
+                abs(bias.value).reshape(-1, len(filters)).max(0) if bias and is_real and len(filters) else None
+            )
             quantization = replace(symmetric_by_filter(filters, largest_bias, x), axis=self._filter_axis)
         if not isinstance(quantization, QuantizationInfo):
             raise GraphError(

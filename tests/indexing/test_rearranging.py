@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pytest
-from indexing_support import DTYPES, assert_same, run, run_stream, sample
+from indexing_support import DTYPES, assert_same, on_the_host, run, run_stream, sample
 from support import assert_like_reference, build, floats, steps_of
 
 from graphdsl import *
@@ -172,3 +172,19 @@ def test_print_goes_to_the_standard_output(capsys):
 def test_mistakes(layer, message):
     with pytest.raises(GraphError, match=message):
         build((1, 6, 4, 5), layer)
+
+
+@on_the_host
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "symmetric", "wrap"])
+@pytest.mark.parametrize(
+    ("dtype", "shape", "pads"),
+    [
+        ("float32", (3, 2, 61, 53), [(0, 0), (0, 0), (2, 1), (3, 2)]),
+        ("uint8", (1, 5), [(2, 0), (0, 13)]),
+        ("float16", (2, 4, 1), [(0, 0), (0, 0), (2, 2)]),
+        ("int64", (3, 70), [(7, 7), (1, 0)]),
+    ],
+)
+def test_planes_are_padded_in_one_pass(finalize, mode, dtype, shape, pads):
+    x, options = sample(shape, dtype), {"constant_values": 3} if mode == "constant" else {}
+    assert_same(run(finalize, PadLayer(pads, 3, mode=mode), x), np.pad(x, pads, mode, **options))
