@@ -139,7 +139,9 @@ def test_large_patches_are_made_in_parts(monkeypatch):
     assert_native_and_precise(Stream.finalize, stream, doubles((3, 4, 41, 23)))
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "sigmoid", "silu", "tanh"])
+@pytest.mark.parametrize(
+    "name", ["exp", "expm1", "log", "log1p", "sigmoid", "silu", "softplus", "sinh", "cosh", "tanh"]
+)
 def test_exponentials_are_right_to_the_last_bits(instruction_set, name):
     sizes = np.concatenate([np.geomspace(5e-324, 1e308, 9001), np.linspace(0, 3, 9001), np.linspace(3, 750, 9001)])
     x = np.concatenate([sizes, -sizes, [np.inf, -np.inf, np.nan]])

@@ -3,6 +3,7 @@
 # Of the functions that accept a node, the one imported last is used.
 from . import (  # noqa: F401
     attention,
+    blending,
     channelwise,
     convolution,
     copy,

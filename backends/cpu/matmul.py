@@ -116,14 +116,14 @@ class MatMulFunction(KernelFunction):
 
 @functions.register(MatMul)
 class DoubleMatMulFunction(MatMulFunction):
-    """The kernels move each double as two floats, so the rows of `b` have to be contiguous too."""
+    """The kernels move each double as two floats, which they cannot transpose."""
 
     checks_types = True
 
     def check(self) -> None:
         require(self.inputs[0].dtype == np.float64, "it is not float64")
         super().check()
-        self.by_dots = self.swapped = False
+        self.by_dots, self.swapped = False, self.swapped and self.outputs[0].shape[-1] == 1
 
     @property
     def tiles(self) -> int:
@@ -131,19 +131,20 @@ class DoubleMatMulFunction(MatMulFunction):
         return tiles
 
     def reads(self, index: int, view: View) -> bool:
-        return view.is_contiguous(-1)
+        return view.is_contiguous(-2 if index and self.swapped else -1)
 
     def product(self, linker: Linker, a: View, b: View, output: View) -> tuple[list[int], Fields]:
-        (*outer, columns), fields = super().product(linker, a, b, output)
-        for name, step in ("a", 2), ("b", 1), ("output", 1):
+        sizes, fields = super().product(linker, a, b, output)
+        for name in "a", "b", "output":
             doubles = fields[name]
-            strides = {
+            fields[name] = doubles | {
                 "planes": [2 * stride for stride in doubles["planes"]],
                 "row": 2 * doubles["row"],
-                "column": step,
+                "column": 2 * doubles["column"] if self.swapped or name == "a" else 1,
+                "encoding": encoding(TensorInfo(())),
             }
-            fields[name] = doubles | strides | {"encoding": encoding(TensorInfo(()))}
-        return [*outer, 2 * columns], fields | {"space": space(*outer, 2 * columns), "on_doubles": True}
+        sizes[-1] *= 1 if self.swapped else 2
+        return sizes, fields | {"space": space(*sizes), "on_doubles": True}
 
 
 @functions.register(MatMul)
@@ -164,7 +165,7 @@ class IntegerMatMulFunction(MatMulFunction):
         (a, b), tile = (tensor.info for tensor in self.inputs), self.device.integer_tile
         words = ceil_div(depth, tile.per_word)
         cycles = math.prod(planes) * (100 + (rows / 2 + 8) * (words + 8) * ceil_div(columns, lanes))
-        blocks, units = self.blocks(sizes, cycles, 4 * words)
+        blocks, units = self.blocks(sizes, cycles, 2 * words)  # twice as wide, as each block converts `a` anew
         shift = 128 if tile.factor_type == "int8" else 0
         zero_row = np.full(words * tile.per_word, -encoding(a)["low"] - shift, tile.factor_type)
         column_zeros = np.asarray(quantization_of(b).zero_point) + encoding(b)["flip"] - 128

@@ -55,7 +55,9 @@ class PlanarWindows:
         columns, phases = np.divmod(np.arange(window.kernel[1]) * window.dilation[1], across)
         along_rows = phases * self._run + columns
         down_columns = np.arange(window.kernel[0]) * window.dilation[0] * line
-        square = window.kernel[0] if window.kernel[0] == window.kernel[1] and window.dilation[0] == down == 1 else 0
+        square = (
+            window.kernel[0] if window.kernel[0] == window.kernel[1] and window.dilation[0] == 1 and down <= 2 else 0
+        )
         # Only a maximum is the same when its axes are taken apart.
         if fold == Fold.LARGEST and down * window.kernel[1] + window.kernel[0] + 3 < math.prod(window.kernel):
             taps, square = {"along_rows": along_rows, "taps": down_columns}, 0

@@ -96,7 +96,7 @@ INLINE lanes op_sqrt(lanes x) { return sqrt(x); }
 INLINE lanes op_exp(lanes x) { return exp(x); }
 INLINE lanes op_erf(lanes x) { return erf(x); }
 INLINE lanes op_tanh(lanes x) { return tanh(x); }
-#if PTX  // where the native functions are known to be good to a few units in the last place
+#if PTX && !WORKS_IN_DOUBLES  // where the native functions are known to be good to a few units in the last place
 INLINE lanes op_sigmoid(lanes x) { return native_recip(1.0f + native_exp(-x)); }
 #else
 INLINE lanes op_sigmoid(lanes x) { return 1.0f / (1.0f + exp(-x)); }

@@ -9,7 +9,9 @@ cdef extern from "vector/tables.h" nogil:
 cdef enum:
     LINE_BYTES = 64
     NARROW_ROWS = 64  # of a few columns, which are copied a column at a time while they stay in the cache
+    FEW_COLUMNS = 160  # of a transposition, whose next lines can all wait in L1
     LONG_RUN_BYTES = 8192  # from here on, the C library's copy is the faster
+    LONGEST_RUN_BYTES = 262144  # and it gets slower again with runs that exceed L2
 
 cpdef enum Method:
     ELEMENTS
@@ -77,6 +79,9 @@ cdef inline void copy_ends(const Copying* self, char* to, char* of, Size rows, S
 
 
 cdef inline void copy_run(char* to, char* of, Size size, Size item_size) noexcept nogil:
+    while size > LONGEST_RUN_BYTES:
+        memcpy(to, of, LONGEST_RUN_BYTES)
+        to, of, size = to + LONGEST_RUN_BYTES, of + LONGEST_RUN_BYTES, size - LONGEST_RUN_BYTES
     if item_size < <Size>sizeof(float) or size >= LONG_RUN_BYTES:
         memcpy(to, of, size)
     else:
@@ -105,14 +110,15 @@ cdef void copy_runs(const Copying* self, char* to, char* of, Size rows, Size col
 
 cdef void transpose_words(const Copying* self, float* output, float* source, Size rows, Size columns) noexcept nogil:
     cdef vec square[LANES]
-    cdef Size down, across, y, x
+    cdef Size down, across, y, x, ahead
     cdef int i
     for down in range(ceil_div(rows, LANES)):
         for across in range(ceil_div(columns, LANES)):
             y, x = down * LANES, across * LANES
+            ahead = 2 * LANES * self.source.column + LANES - 1 if columns > FEW_COLUMNS else 3 * LANES
             for i in range(LANES):
                 square[i] = load_first(source + min(x + i, columns - 1) * self.source.column + y, rows - y, zero())
-                prefetch(source + (x + i + 2 * LANES) * self.source.column + y + LANES - 1)
+                prefetch(source + (x + i) * self.source.column + y + ahead)
             transpose_square(square)
             for i in range(LANES):
                 if y + i < rows:

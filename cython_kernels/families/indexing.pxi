@@ -6,6 +6,7 @@ cdef enum:
     MOST_AXES = 8
     ROWS_AHEAD = 12  # rows lie anywhere, so the processor cannot guess the next ones
     NEAREST_CACHE_BYTES = 16384
+    UPDATES = 8
     SEARCHES = 64  # at a time, so that their cache misses overlap
 
 cpdef enum Update:
@@ -188,17 +189,35 @@ cdef inline void update_row(Update update, Number* to, Number* of, Size count) n
         to[x] = updated(update, to[x], of[x])
 
 
+cdef inline bint scatter_some(
+    const Indexing* self, Update update, Axis axis, bint is_plain, Number* data, Number* row, char* indices, Size first,
+    int count,
+) noexcept nogil:
+    """It follows all the indices first, as a load may have to wait for the address of every store before it."""
+    cdef Size step = 1 if is_plain else self.picked.column, index_step = 1 if is_plain else self.indices.column
+    cdef Size offset, place, data_step = 0 if is_plain else self.data.column
+    cdef bint single = is_plain or self.parts == 1
+    cdef Size offsets[UPDATES]
+    cdef int i
+    for i in range(count):
+        offset, place = (first + i) * data_step, (first + i) * index_step
+        if not (follow(axis, indices, place, &offset) if single else follow_all(self, indices, place, &offset)):
+            return False
+        offsets[i] = offset
+    for i in range(count):
+        data[offsets[i]] = updated(update, data[offsets[i]], row[(first + i) * step])
+    return True
+
+
 cdef inline bint scatter_along(
     const Indexing* self, Update update, Axis axis, bint is_plain, Number* data, Number* row, char* indices, Size count
 ) noexcept nogil:
-    cdef Size step = 1 if is_plain else self.picked.column, index_step = 1 if is_plain else self.indices.column
-    cdef Size x, offset, place, data_step = 0 if is_plain else self.data.column
-    cdef bint single = is_plain or self.parts == 1
-    for x in range(count):
-        offset, place = x * data_step, x * index_step
-        if follow(axis, indices, place, &offset) if single else follow_all(self, indices, place, &offset):
-            data[offset] = updated(update, data[offset], row[x * step])
-        else:
+    cdef Size x, groups = count // UPDATES if is_plain else 0
+    for x in range(groups):
+        if not scatter_some(self, update, axis, is_plain, data, row, indices, x * UPDATES, UPDATES):
+            return False
+    for x in range(groups * UPDATES, count):
+        if not scatter_some(self, update, axis, is_plain, data, row, indices, x, 1):
             return False
     return True
 

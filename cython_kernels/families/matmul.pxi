@@ -1,5 +1,5 @@
 # Products of two tensors. A unit is a block of the output; the right operand is packed into panels as it is needed.
-# Doubles are addressed as pairs of floats, so the columns of `b` and of the output count twice.
+# Doubles are addressed as pairs of floats, so adjacent columns of `b` and of the output count twice.
 
 include "../simd/matrices.pxi"
 
@@ -86,61 +86,82 @@ cdef void matmul(const MatMul* self, Context* context, Size begin, Size end) noe
                     )
 
 
+cdef inline vec fma_as(Product product, vec a, vec b, vec c) noexcept nogil:
+    return fma_doubles(a, b, c) if product == DOUBLE else fma(a, b, c)
+
+
+cdef inline double sum_of_doubles(vec x) noexcept nogil:
+    cdef double lanes[LANES]
+    cdef double total = 0
+    cdef int i
+    store(<float*>lanes, x)
+    for i in range(LANES // 2):
+        total += lanes[i]
+    return total
+
+
 cdef inline void add_products(
-    vec* sums, Matrix a, Matrix columns, Size k, Size left, int rows, int count
+    vec* sums, Matrix a, Matrix columns, Size k, Size left, int rows, int count, Product product
 ) noexcept nogil:
-    cdef vec factors
+    cdef vec factors, values
     cdef int i, y
     for i in range(count):
         factors = load_first(columns.data + i * columns.row + k, left, zero())
         if rows > 1:
             prefetch(columns.data + (i + 2 * count) * columns.row + k)
         for y in range(rows):
-            sums[y * count + i] = fma(factors, load_first(a.data + y * a.row + k, left, zero()), sums[y * count + i])
+            values = load_first(a.data + y * a.row + k, left, zero())
+            sums[y * count + i] = fma_as(product, factors, values, sums[y * count + i])
 
 
 cdef inline void dot_columns(
-    const MatMul* self, Matrix output, Matrix a, Matrix columns, int rows, int count
+    const MatMul* self, Matrix output, Matrix a, Matrix columns, int rows, int count, Product product
 ) noexcept nogil:
     cdef vec totals[DOTS * DOTS]
     cdef vec sums[DOTS * DOTS]
-    cdef Size whole = self.depth // LANES
+    cdef Size whole = self.depth * words_of(product) // LANES, rest = self.depth * words_of(product) % LANES
     cdef Size part, v
+    cdef float* place
     cdef int i
     for i in range(rows * count):
         totals[i] = zero()
-    if self.depth % LANES:
-        add_products(totals, a, columns, whole * LANES, self.depth % LANES, rows, count)
+    if rest:
+        add_products(totals, a, columns, whole * LANES, rest, rows, count, product)
     for part in range(ceil_div(whole, LONGEST_SUM)):
         for i in range(rows * count):
             sums[i] = zero()
         for v in range(part * LONGEST_SUM, min(whole, (part + 1) * LONGEST_SUM)):
-            add_products(sums, a, columns, v * LANES, LANES, rows, count)
+            add_products(sums, a, columns, v * LANES, LANES, rows, count, product)
         for i in range(rows * count):
-            totals[i] += sums[i]
+            totals[i] = add_as(product, totals[i], sums[i])
     for i in range(rows * count):
-        store_first(output.data + i // count * output.row + i % count * self.output.column, lane_sum(totals[i]), 1)
+        place = output.data + i // count * output.row + i % count * self.output.column
+        if product == DOUBLE:
+            (<double*>place)[0] = sum_of_doubles(totals[i])
+        else:
+            store_first(place, lane_sum(totals[i]), 1)
 
 
-cdef inline void dot_block(const MatMul* self, Matrix output, Matrix a, Matrix b, Size count, int rows) noexcept nogil:
+cdef inline void dot_block(
+    const MatMul* self, Matrix output, Matrix a, Matrix b, Size count, int rows, Product product
+) noexcept nogil:
     cdef Matrix columns = Matrix(b.data, self.b.column)
     cdef Size _step
     for _step in range(count // DOTS):
-        dot_columns(self, output, a, columns, rows, DOTS)
+        dot_columns(self, output, a, columns, rows, DOTS, product)
         output, columns = from_corner(output, 0, DOTS * self.output.column), from_corner(columns, DOTS, 0)
     for _step in range(count % DOTS):
-        dot_columns(self, output, a, columns, rows, 1)
+        dot_columns(self, output, a, columns, rows, 1, product)
         output, columns = from_corner(output, 0, self.output.column), from_corner(columns, 1, 0)
 
 
 cdef inline void add_vector(
     float* sums, const vec* factors, Matrix rows, Size x, Size left, int count, Product product
 ) noexcept nogil:
-    cdef vec values, total = zero()
+    cdef vec total = zero()
     cdef int i
     for i in range(count):
-        values = load_first(rows.data + i * rows.row + x, left, zero())
-        total = fma_doubles(factors[i], values, total) if product == DOUBLE else fma(factors[i], values, total)
+        total = fma_as(product, factors[i], load_first(rows.data + i * rows.row + x, left, zero()), total)
         prefetch_far(rows.data + (i + count) * rows.row + x)
     store(sums + x, add_as(product, load(sums + x), total))
 
@@ -188,14 +209,16 @@ cdef void vector_matmul(const MatMul* self, Context* context, Size begin, Size e
             else:
                 weigh_rows(sums, a.data, b, self.depth, block.columns, PLAIN)
             copy_floats(output.data, sums, block.columns)
+        elif self.on_doubles:
+            dot_block(self, output, a, b, block.columns, 1, DOUBLE)
         elif LANES >= 16 and block.rows == 4:
-            dot_block(self, output, a, b, block.columns, 4)
+            dot_block(self, output, a, b, block.columns, 4, PLAIN)
         elif LANES >= 12 and block.rows == 3:
-            dot_block(self, output, a, b, block.columns, 3)
+            dot_block(self, output, a, b, block.columns, 3, PLAIN)
         elif LANES >= 8 and block.rows == 2:
-            dot_block(self, output, a, b, block.columns, 2)
+            dot_block(self, output, a, b, block.columns, 2, PLAIN)
         else:
-            dot_block(self, output, a, b, block.columns, 1)
+            dot_block(self, output, a, b, block.columns, 1, PLAIN)
 
 
 include "../simd/codes.pxi"

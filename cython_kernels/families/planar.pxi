@@ -34,7 +34,7 @@ cdef struct Planar:
     Fold fold
     Taps along_rows  # if there are any, each staged row is folded by them first
     Taps taps
-    int square  # their number along each axis if they are a square that moves down a row at a time, or else 0
+    int square  # their number along each axis if they are a square that moves down by one or two rows, or else 0
     Size channels
     Table weights  # for each channel, the bias and then each tap
     Table row_scales
@@ -45,6 +45,11 @@ cdef struct Planar:
 cdef struct Sheet:
     float* data
     Size row
+
+# Fetches what follows a block in the source, which is usually the next block, a few lines with each group.
+cdef struct Lookahead:
+    const float* next
+    Size vectors
 
 # One pass over a block. Kernels take it by value, so that no store can be thought to change it.
 cdef struct Pass:
@@ -57,6 +62,7 @@ cdef struct Pass:
     const float* weights
     const float* row_scales
     const float* column_scales
+    Lookahead* lookahead
     float low
     float high
 
@@ -127,6 +133,9 @@ cdef inline void store_group(Pass work, vec* totals, Size y, Size x, Fold fold, 
     cdef int i
     for i in range(GROUP):
         need_now(totals[i])
+    for i in range(work.lookahead.vectors):
+        prefetch_far(work.lookahead.next + i * LANES)
+    work.lookahead.next += work.lookahead.vectors * LANES
     for i in range(GROUP):
         if i == count:
             return
@@ -154,23 +163,27 @@ cdef inline void fold_group(Pass work, Size y, Size x, Fold fold, bint down) noe
 
 
 cdef inline void slide_group(Pass work, Size y, Size x) noexcept nogil:
-    """For many adjacent taps. Shifting lanes between aligned vectors is faster than loading across cache lines."""
+    """For many adjacent taps. Half the vectors load across cache lines, and half shift lanes, on other pipes."""
     cdef const float* first = work.source.data + y * work.source.row + x
     cdef vec totals[GROUP]
-    cdef vec aligned[GROUP + 1]
-    cdef vec weight
+    cdef vec aligned[GROUP]
+    cdef vec value, weight
     cdef ivec index
     cdef Size part, tap
     cdef int i
     start_group(work, totals, Fold.WEIGHTED_SUM)
     for part in range(ceil_div(work.taps, LANES)):
-        for i in range(GROUP + 1):
+        for i in range(GROUP // 2 + 1):
             aligned[i] = load(first + (part + i) * LANES)
         index = lane_numbers()
         for tap in range(part * LANES, min(work.taps, (part + 1) * LANES)):
             weight = splat(work.weights[1 + tap])
             for i in range(GROUP):
-                totals[i] = fma_into(totals[i], pick_of_two(aligned[i], aligned[i + 1], index), weight)
+                if i < GROUP // 2:
+                    value = pick_of_two(aligned[i], aligned[i + 1], index)
+                else:
+                    value = load(first + i * LANES + tap)
+                totals[i] = fma_into(totals[i], value, weight)
             index += 1
     store_group(work, totals, y, x, Fold.WEIGHTED_SUM, False)
 
@@ -193,15 +206,18 @@ cdef inline void fold_any_windows(Pass work, Fold fold) noexcept nogil:
                 fold_group(work, y * GROUP, x * LANES, fold, True)
 
 
-cdef inline void fold_square_windows(Pass work, Fold fold, int size) noexcept nogil:
-    """With the window's size fixed, each vector is loaded once for all the rows that it meets."""
+cdef inline void fold_square_windows(Pass work, Fold fold, int size, int stride) noexcept nogil:
+    """With the window's size fixed, each vector is loaded once for all the rows that it meets.
+
+    With a stride it meets too few to hide their latency, so the group's halves advance together.
+    """
     cdef vec weights[LARGEST_SQUARE * LARGEST_SQUARE]
     cdef Size offsets[LARGEST_SQUARE]
     cdef vec totals[GROUP]
     cdef vec value
     cdef const float* line
     cdef Size y, x
-    cdef int row, column, i, ky
+    cdef int row, column, part, i, ky, height = GROUP // stride
     for i in range(size * size):
         weights[i] = splat(work.weights[1 + i] if fold == Fold.WEIGHTED_SUM else 0)
     for column in range(size):
@@ -210,44 +226,59 @@ cdef inline void fold_square_windows(Pass work, Fold fold, int size) noexcept no
         for x in range(ceil_div(work.columns, LANES)):
             line = work.source.data + y * GROUP * work.source.row + x * LANES
             start_group(work, totals, fold)
-            for row in range(GROUP - 1 + size):
+            for row in range((height - 1) * stride + size):
                 for column in range(size):
-                    value = load(line + offsets[column])
-                    need_now(value)
-                    for i in range(GROUP):
-                        ky = row - i
-                        if 0 <= ky < size:
-                            totals[i] = fold_in(fold, totals[i], value, weights[ky * size + column])
-                line += work.source.row
+                    for part in range(stride):
+                        value = load(line + part * height * work.source.row + offsets[column])
+                        need_now(value)
+                        for i in range(part * height, (part + 1) * height):
+                            ky = row - i % height * stride
+                            if 0 <= ky < size:
+                                totals[i] = fold_in(fold, totals[i], value, weights[ky * size + column])
+                line += work.source.row // stride
             store_group(work, totals, y * GROUP, x * LANES, fold, True)
 
 
-cdef inline void fold_windows(Pass work, Fold fold, int square) noexcept nogil:
-    if square == 3:
-        fold_square_windows(work, fold, 3)
-    elif square == 5 and fold != Fold.LARGEST:
-        fold_square_windows(work, fold, 5)
+cdef inline void fold_windows(Pass work, Fold fold, int square, Size stride) noexcept nogil:
+    if square == 3 and stride == 1:
+        fold_square_windows(work, fold, 3, 1)
+    elif square == 3:
+        fold_square_windows(work, fold, 3, 2)
+    elif square == 5 and fold != Fold.LARGEST and stride == 1:
+        fold_square_windows(work, fold, 5, 1)
+    elif square == 5 and fold == Fold.WEIGHTED_SUM:
+        fold_square_windows(work, fold, 5, 2)
     else:
         fold_any_windows(work, fold)
 
 
-cdef void fold_block(const Planar* self, Region block, Taps taps, Sheet source, Sheet output) noexcept nogil:
+cdef void fold_block(
+    const Planar* self, Region block, Taps taps, Sheet source, Sheet output, Lookahead lookahead
+) noexcept nogil:
     cdef Pass work = Pass(
         source, output, block.rows, block.columns, taps.count, <const Size*>taps.offsets,
         <const float*>self.weights + block.plane % self.channels * (1 + taps.count),
-        <const float*>self.row_scales + block.row, <const float*>self.column_scales + block.column, self.low, self.high,
+        <const float*>self.row_scales + block.row, <const float*>self.column_scales + block.column, &lookahead,
+        self.low, self.high,
     )
     if self.fold == Fold.WEIGHTED_SUM:
-        fold_windows(work, Fold.WEIGHTED_SUM, self.square)
+        fold_windows(work, Fold.WEIGHTED_SUM, self.square, self.stride[0])
     elif self.fold == Fold.LARGEST:
-        fold_windows(work, Fold.LARGEST, self.square)
+        fold_windows(work, Fold.LARGEST, self.square, self.stride[0])
     else:
-        fold_windows(work, Fold.SUM, self.square)
+        fold_windows(work, Fold.SUM, self.square, self.stride[0])
+
+
+cdef inline Lookahead after(const Planar* self, Context* context, Region block) noexcept nogil:
+    cdef Size last_row = min((block.row + block.rows) * self.stride[0], self.size[0]) - 1
+    cdef Size end = min((block.column + block.columns) * self.stride[1], self.size[1])
+    cdef const float* plane = locate(&self.source, &self.space, &block, context)
+    return Lookahead(plane + last_row * self.source_row + end, GROUP * self.stride[0] * self.stride[1])
 
 
 cdef void planar(const Planar* self, Context* context, Size begin, Size end) noexcept nogil:
     cdef Sheet staged = Sheet(<float*>context.scratch, self.stride[1] * self.run)
-    cdef Sheet output
+    cdef Sheet strided, output
     cdef Region block
     cdef Size unit, rows
     for unit in range(begin, end):
@@ -262,9 +293,10 @@ cdef void planar(const Planar* self, Context* context, Size begin, Size end) noe
         else:
             stage(self, context, block, rows, LARGEST_STRIDE)
         if self.along_rows.count:  # in place, as a tap reads nothing before its own output
-            fold_block(self, Region(0, 0, 0, rows, block.columns), self.along_rows, staged, staged)
+            fold_block(self, Region(0, 0, 0, rows, block.columns), self.along_rows, staged, staged, Lookahead(NULL, 0))
         output = Sheet(locate(&self.output, &self.space, &block, context), self.output.row)
-        fold_block(self, block, self.taps, Sheet(staged.data, self.stride[0] * staged.row), output)
+        strided = Sheet(staged.data, self.stride[0] * staged.row)
+        fold_block(self, block, self.taps, strided, output, after(self, context, block))
 
 
 def pack_planar(Planar fields):

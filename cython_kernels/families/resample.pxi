@@ -11,7 +11,6 @@ include "../simd/images.pxi"
 
 cdef enum:
     UNROLLED = 4
-    READ_AHEAD = 1024  # bytes
 
 cdef struct Elements:
     Size size  # 4 for floats
@@ -53,6 +52,7 @@ cdef struct Resampling:
 cdef struct Row:
     const char* data
     Elements type
+    Size ahead  # how many bytes on to prefetch
 
 # The rows that add up to one.
 cdef struct Terms:
@@ -152,7 +152,7 @@ cdef inline void across_windows(
         source, offset = row.data + starts[vector] * row.type.size, load_ints(offsets + vector * LANES)
         total = splat(-0.0)
         for window in range(0 if packed else windows):
-            prefetch(source + READ_AHEAD + window * sizeof(vec))
+            prefetch_far(source + row.ahead + window * sizeof(vec))
         for tap in range(taps):
             value = pick(load(<const float*>source), offset >> 2)
             for window in range(1, windows):
@@ -243,7 +243,7 @@ cdef inline Workspace workspace(const Resampling* self, Context* context) noexce
 cdef inline void down_then_across(
     const Resampling* self, Workspace work, const Region* region, Span span, const char* source, char* output
 ) noexcept nogil:
-    cdef Row blended = Row(<const char*>(work.line - span.start), Elements(sizeof(float), 0, 0))
+    cdef Row blended = Row(<const char*>(work.line - span.start), Elements(sizeof(float), 0, 0), 0)
     cdef const char* finished = <const char*>(work.rows if self.across.taps else work.line)
     cdef Size size = self.source_type.size, y
     cdef float one = 1
@@ -256,33 +256,39 @@ cdef inline void down_then_across(
         output += self.output_row * self.output_type.size
 
 
-cdef inline Row readable(const Resampling* self, Workspace work, Span span, const char* plane, Size y) noexcept nogil:
+cdef inline Row readable(
+    const Resampling* self, Workspace work, Span span, const char* plane, Size y, Size step
+) noexcept nogil:
     """Windows reach beyond a row's end, so the last rows of a plane are read from a copy."""
     cdef Size size = self.source_type.size
     cdef const char* row = plane + y * self.source_row * size
     if y < self.followed_rows:
-        return Row(row, self.source_type)
+        return Row(row, self.source_type, step * self.source_row * size)
     memcpy(work.line, row + span.start * size, span.count * size)
-    return Row(<const char*>work.line - span.start * size, self.source_type)
+    return Row(<const char*>work.line - span.start * size, self.source_type, 0)
 
 
 cdef inline void across_then_down(
     const Resampling* self, Workspace work, const Region* region, Span span, const char* source, char* output
 ) noexcept nogil:
     """The lines take turns to hold the source's rows, each of which may serve several rows of the output."""
-    cdef Size taps = self.down.taps, y, term, row, turn
+    cdef const int* starts = <const int*>self.down.starts
+    cdef Size taps = self.down.taps, y, term, row, turn, step
     cdef float* line
+    cdef Row read_row
     for turn in range(taps):
         work.held[turn] = -1
     for y in range(region.row, region.row + region.rows):
         list_terms(&work.down, &self.down, y, NULL, 1)
+        step = max(1, starts[min(y + 1, self.space.rows - 1)] - starts[y])
         for term in range(work.down.count):
             row = <Size>work.down.rows[term]
             turn = <unsigned int>row % <unsigned int>taps
             line = work.rows + turn * self.line
             if work.held[turn] != row:
                 work.held[turn] = row
-                across(self, line, readable(self, work, span, source, row), region.column, region.columns, work.across)
+                read_row = readable(self, work, span, source, row, step)
+                across(self, line, read_row, region.column, region.columns, work.across)
             work.down.rows[term] = <const char*>line
         blend_into_output(self, output, work.down, region.columns)
         output += self.output_row * self.output_type.size

@@ -86,9 +86,26 @@ cdef inline double log(double x) noexcept nogil:
     return math.NAN if x < 0 else -math.INFINITY if x == 0 else series
 
 
+cdef inline double expm1(double x) noexcept nogil:
+    cdef double below = expm1_of_negative(-math.fabs(x)), above = -below * exp(x)
+    return math.copysign(above if x > 0 else below, x)
+
+
+cdef inline double log1p(double x) noexcept nogil:
+    """The second term gives back what the sum has rounded off."""
+    cdef double total = 1 + x, lost = (x - (total - 1)) / total
+    return math.copysign(log(total) + (lost if lost == lost else 0), x)
+
+
+cdef inline double half_exp(double x) noexcept nogil:
+    """It overflows later than exp(x) does."""
+    cdef double root = exp(x / 2)
+    return root / 2 * root
+
+
 cdef bint on_exponentials(Operation operation, double* y, const double* a, const double* b, Size count) noexcept nogil:
     """Returns whether this is one of them."""
-    cdef double below
+    cdef double part
     cdef Size i
     if operation == Operation.EXP:
         for i in range(count):
@@ -104,11 +121,27 @@ cdef bint on_exponentials(Operation operation, double* y, const double* a, const
             y[i] = tanh(a[i])
     elif operation == Operation.ELU:
         for i in range(count):
-            below = b[i] * expm1_of_negative(a[i])
-            y[i] = a[i] if a[i] > 0 else below
+            part = b[i] * expm1_of_negative(a[i])
+            y[i] = a[i] if a[i] > 0 else part
     elif operation == Operation.LOG:
         for i in range(count):
             y[i] = log(a[i])
+    elif operation == Operation.EXPM1:
+        for i in range(count):
+            y[i] = expm1(a[i])
+    elif operation == Operation.LOG1P:
+        for i in range(count):
+            y[i] = log1p(a[i])
+    elif operation == Operation.SOFTPLUS:
+        for i in range(count):
+            y[i] = within(a[i], 0, math.INFINITY) + log1p(exp(-math.fabs(a[i])))
+    elif operation == Operation.SINH:
+        for i in range(count):
+            y[i] = math.copysign(expm1_of_negative(-2 * math.fabs(a[i])) * half_exp(math.fabs(a[i])), a[i])
+    elif operation == Operation.COSH:
+        for i in range(count):
+            part = half_exp(math.fabs(a[i]))
+            y[i] = part + 0.25 / part
     else:
         return False
     return True

@@ -9,11 +9,11 @@ cdef extern from *:
 
 
 cdef inline Number lesser(Number a, Number b) noexcept nogil:
-    return b if b < a or b != b else a
+    return b if (b < a) | (b != b) else a
 
 
 cdef inline Number greater(Number a, Number b) noexcept nogil:
-    return b if a < b or b != b else a
+    return b if (a < b) | (b != b) else a
 
 
 cdef inline integer saturated_sum(integer a, integer b) noexcept nogil:
@@ -76,7 +76,7 @@ cdef inline integer power(integer base, integer exponent) noexcept nogil:
 
 
 cdef inline bint is_shift(integer count) noexcept nogil:
-    return 0 <= count < <integer>(8 * sizeof(count))
+    return (0 <= count) & (count < <integer>(8 * sizeof(count)))
 
 
 cdef bint on_numbers(
@@ -133,7 +133,7 @@ cdef bint on_numbers(
 cdef void on_integers(Operation operation, integer* y, const char** x, Size count, bint saturates) noexcept nogil:
     cdef const integer* a = <const integer*>x[0]
     cdef const integer* b = <const integer*>x[1]
-    cdef integer last_bit = 8 * sizeof(a[0]) - 1
+    cdef integer value, last_bit = 8 * sizeof(a[0]) - 1
     cdef Size i
     if saturates and operation == Operation.ADD:
         for i in range(count):
@@ -173,10 +173,11 @@ cdef void on_integers(Operation operation, integer* y, const char** x, Size coun
             y[i] = a[i] ^ b[i]
     elif operation == Operation.SHIFT_LEFT:
         for i in range(count):
-            y[i] = (a[i] if is_shift(b[i]) else 0) << (b[i] & last_bit)
+            y[i] = a[i] << (b[i] & last_bit) & -<integer>is_shift(b[i])
     elif operation == Operation.SHIFT_RIGHT:
         for i in range(count):
-            y[i] = (a[i] if is_shift(b[i]) else -(a[i] < 0)) >> (b[i] & last_bit)
+            value = a[i]
+            y[i] = (value if is_shift(b[i]) else -(value < 0)) >> (b[i] & last_bit)
     else:
         on_numbers(operation, y, a, b, <const integer*>x[2], count)
 
@@ -193,10 +194,6 @@ cdef inline double on_a_double(Operation operation, double a, double b) noexcept
         return math.pow(a, b)
     if operation == Operation.SIGN:
         return math.copysign(1, a) if math.fabs(a) > 0 else a
-    if operation == Operation.EXPM1:
-        return math.expm1(a)
-    if operation == Operation.LOG1P:
-        return math.log1p(a)
     if operation == Operation.ERF:
         return math.erf(a)
     if operation == Operation.SIN:
@@ -211,18 +208,12 @@ cdef inline double on_a_double(Operation operation, double a, double b) noexcept
         return math.acos(a)
     if operation == Operation.ATAN:
         return math.atan(a)
-    if operation == Operation.SINH:
-        return math.sinh(a)
-    if operation == Operation.COSH:
-        return math.cosh(a)
     if operation == Operation.ASINH:
         return math.asinh(a)
     if operation == Operation.ACOSH:
         return math.acosh(a)
     if operation == Operation.ATANH:
         return math.atanh(a)
-    if operation == Operation.SOFTPLUS:
-        return greater(a, 0.0) + math.log1p(math.exp(-math.fabs(a)))
     return a * math.erfc(-a * math.M_SQRT1_2) / 2  # GELU
 
 
