@@ -32,7 +32,7 @@ class Shortcut:
         self,
         runner: Runner,
         inputs: list[tuple[tuple[int, ...], np.dtype[Any]]],
-        outputs: list[tuple[tuple[int, ...], np.dtype[Any]]],
+        outputs: list[Callable[[], NDArray[Any]]],
         idle: list[list[NDArray[Any]]],
         refusals: list[Callable[[], Exception]],
         kept: object,

@@ -2,8 +2,8 @@
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_IsContiguous
 
-cdef object empty, ndarray
-from numpy import empty, ndarray
+cdef object ndarray
+from numpy import ndarray
 
 cdef enum:
     MOST_ENDS = 32
@@ -33,7 +33,7 @@ cdef char* address_if_dense(array, tuple shape, dtype) except? NULL:
 
 
 cdef class Shortcut:
-    """Runs all of a runner's launches, for `inputs` and `outputs` that are each (shape, dtype).
+    """Runs all of a runner's launches, for `inputs` that are each (shape, dtype). `outputs` each make an array.
 
     `idle` lists the free pairs of scratch memory and arena. `refusals` make the error for each launch's bad data.
     `kept` owns whatever else the launches point to.
@@ -62,8 +62,7 @@ cdef class Shortcut:
                 return None
         try:
             for index in range(len(self.outputs)):
-                shape, dtype = <tuple>self.outputs[index]
-                results.append(empty(shape, dtype))
+                results.append(self.outputs[index]())
                 slots[FIRST_INPUT_SLOT + count + index] = address_of(results[index], 0)
             memory = self.idle.pop()
         except (IndexError, MemoryError):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain, groupby, pairwise
+from itertools import accumulate, chain, groupby, pairwise, zip_longest
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from ..views import View
 from .device import Device
 from .kernel_function import KernelFunction, Launch, Linker, dense_array
 from .memory import allocate
+from .outputs import output_maker
 
 _LANES_APART = 4096  # prefetchers stay within such a block, whatever the size of a page
 _LONGEST_TASK_CYCLES = 50_000_000  # a run can be interrupted only between tasks
@@ -50,7 +51,7 @@ class CpuExecutable(Stepwise):
         for is_native, group in groupby(range(len(packed)), lambda index: bool(self.launches[index])):
             steps = list(group)
             self._segments += [(steps[0], steps[-1] + 1)] if is_native else [(step, step + 1) for step in steps]
-        self._outputs = [(info.shape, info.dtype) for info in plan.outputs]
+        self._outputs = list(map(output_maker, plan.outputs))
         self._idle_memory = [self._new_memory()]
         self._refusals: list[Callable[[], Exception]] = [
             function.refusal for function, own in zip(self.functions, packed, strict=True) for _ in own
@@ -86,10 +87,7 @@ class CpuExecutable(Stepwise):
         self, inputs: Sequence[Array], given: Sequence[Array | None], run: Callable[[_Buffers], None]
     ) -> Sequence[Array]:
         try:
-            if given:
-                outputs = [np.empty(*kind) if y is None else y for y, kind in zip(given, self._outputs, strict=True)]
-            else:
-                outputs = [np.empty(shape, dtype) for shape, dtype in self._outputs]
+            outputs = [make() if y is None else y for make, y in zip_longest(self._outputs, given)]
         except MemoryError as error:
             raise GraphError(f"there is no memory for the outputs: {error}") from None
         try:

@@ -27,8 +27,8 @@ from .kernel_function import Fields, KernelFunction, Launch, Linker, functions
 from .spaces import Loops
 
 _SHORT = 16  # so few elements do not repay a loop over vectors
-_LONGEST_SUM_IN_FLOATS = 1024  # its rounding errors cannot reach 1e-4
 _NARROWEST_WRITTEN_BYTES = 16384  # of a strip; narrower ones are prefetched from under the next thread
+_CACHED_BYTES = 12 << 20  # beyond which narrower strips pay, as one thread would wait for memory
 
 
 class LinesFunction(KernelFunction):
@@ -68,7 +68,8 @@ class LinesFunction(KernelFunction):
             *planes, lines, _ = loops.sizes
             strips = ceil_div(min(self.device.tasks(cycles), self.device.threads), math.prod(planes))
             if isinstance(self.node, Scan):
-                strips = max(1, min(strips, lines * x.dtype.itemsize // _NARROWEST_WRITTEN_BYTES))
+                narrowest = _NARROWEST_WRITTEN_BYTES // (8 if self.inputs[0].info.nbytes > _CACHED_BYTES else 1)
+                strips = max(1, min(strips, lines * x.dtype.itemsize // narrowest))
             blocks["rows"] = round_up(ceil_div(lines, strips), self.device.lanes)
             units = math.prod(planes) * ceil_div(lines, blocks["rows"])
         return {
@@ -113,7 +114,7 @@ class TotalsFunction(LinesFunction):
 def _runs_in_floats(node: Scan, x: View, lines: Fields) -> bool:
     contiguous = lines["side_by_side"] and lines["source"]["row"] == lines["output"]["row"] == 1
     usual = node.kind == "sum" and not node.exclusive and x.dtype == FLOAT32
-    return contiguous and usual and x.shape[node.axis] <= _LONGEST_SUM_IN_FLOATS
+    return contiguous and usual
 
 
 @functions.register(Reduce, ArgMinMax)

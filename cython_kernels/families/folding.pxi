@@ -95,26 +95,44 @@ cdef vec fold_long(Kind kind, Real* line, Size length) noexcept nogil:
     return fold_leaf(MAX, line, length) if kind == MAX else fold_leaf(MIN, line, length)
 
 
+cdef inline void fold_lines(Kind kind, vec* totals, Real* source, Size rows, Size row, Size length) noexcept nogil:
+    cdef int i
+    for i in range(min(rows, <Size>LANES)):
+        if length <= LANES:
+            totals[i] = term_at(kind, source + i * row, length)
+        elif length <= LEAF * LANES:
+            totals[i] = fold_leaf(kind, source + i * row, length)
+        else:
+            totals[i] = fold_long(kind, source + i * row, length)
+    for i in range(min(rows, <Size>LANES), LANES):
+        totals[i] = zero()
+
+
+cdef inline vec fold_each(Kind kind, vec* totals) noexcept nogil:
+    """Zips halve the lanes of each vector, until one holds all their results."""
+    cdef int bit, i, half
+    for bit in range(1, 5):
+        half = LANES >> bit
+        for i in range(half):
+            totals[i] = merge(kind, zip_low(totals[i], totals[i + half]), zip_high(totals[i], totals[i + half]))
+    return totals[0]
+
+
 cdef inline void fold_along(const Folding* self, Kind kind, Real* output, Real* source, Size rows) noexcept nogil:
-    """Each line is folded into a vector. Zips then halve the lanes of each, until one vector holds all the results."""
+    """Each line is folded into a vector. Those of short lines stay in registers."""
     cdef Size length = self.lines.space.columns, row = self.lines.source.row
     cdef vec totals[LANES]
-    cdef int bit, i, half
+    cdef vec spilled[LANES]
+    cdef int i
     while rows > 0:
-        for i in range(min(rows, <Size>LANES)):
-            if length <= LANES:
+        if length <= LANES <= rows:
+            for i in range(LANES):
                 totals[i] = term_at(kind, source + i * row, length)
-            elif length <= LEAF * LANES:
-                totals[i] = fold_leaf(kind, source + i * row, length)
-            else:
-                totals[i] = fold_long(kind, source + i * row, length)
-        for i in range(min(rows, <Size>LANES), LANES):
-            totals[i] = zero()
-        for bit in range(1, 5):
-            half = LANES >> bit
-            for i in range(half):
-                totals[i] = merge(kind, zip_low(totals[i], totals[i + half]), zip_high(totals[i], totals[i + half]))
-        store_results(self, output, totals[0], rows)
+                prefetch(source + (i + 16 * LANES) * row)
+            store_results(self, output, fold_each(kind, totals), LANES)
+        else:
+            fold_lines(kind, spilled, source, rows, row, length)
+            store_results(self, output, fold_each(kind, spilled), rows)
         output, source, rows = output + LANES, source + LANES * row, rows - LANES
 
 

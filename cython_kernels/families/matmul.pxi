@@ -4,7 +4,7 @@
 include "../simd/matrices.pxi"
 
 cdef enum:
-    TOGETHER = 8  # rows of `b` that a vector's product adds at a time
+    TOGETHER = 4  # rows of `b` that a vector's product adds at a time
     SHALLOW = 16  # up to this depth, all the rows of `a` stay in the cache
     DOTS = 4  # columns of `b` that are taken at a time, with up to as many rows of `a`
     LONGEST_SUM = 256  # vectors; longer ones are taken in parts, which keeps rounding errors small

@@ -11,6 +11,7 @@ include "../simd/spaces.pxi"
 
 cdef enum:
     BLOCK_VECTORS = 4
+    CACHED_PIXELS = 250000
 
 # Images have planes[0] between images and planes[1] between channels, and so have the outputs of both kernels.
 cdef struct Images:
@@ -254,6 +255,28 @@ cdef inline Neighbours neighbours_of_lanes(vec at, Size size, int stride) noexce
     return found
 
 
+cdef inline void prefetch_pixels(
+    const Images* images, const float* image, ivec above, ivec below, Size left
+) noexcept nogil:
+    """A gather waits for a few lanes at a time. Points that lie together fetch for the next rows of points instead."""
+    cdef int upper[LANES]
+    cdef int lower[LANES]
+    cdef Size channel
+    cdef int lane
+    store(<float*>upper, from_bits(above))
+    store(<float*>lower, from_bits(below))
+    cdef bint scattered = abs(upper[min(left, <Size>LANES) - 1] - upper[0]) > LANES * images.pixels.row
+    for channel in range(images.channels):
+        if scattered:
+            for lane in range(LANES):
+                prefetch(image + upper[lane])
+                prefetch(image + lower[lane])
+        else:
+            for lane in range(LANES // 4):
+                prefetch_far(image + lower[4 * lane] + 2 * images.pixels.row)
+        image += images.pixels.planes[1]
+
+
 cdef inline void sample_lanes(
     const Points* self, const float* image, vec x, vec y, float* output, Size left
 ) noexcept nogil:
@@ -261,6 +284,10 @@ cdef inline void sample_lanes(
     cdef Neighbours rows = neighbours_of_lanes(y, self.images.size[1], self.images.pixels.row)
     cdef vec total, across, wanted, pixels
     cdef Size channel, row, column
+    if self.images.channels * self.images.size[0] * self.images.size[1] > CACHED_PIXELS:
+        prefetch_pixels(
+            &self.images, image, rows.offsets[0] + columns.offsets[0], rows.offsets[1] + columns.offsets[0], left
+        )
     for channel in range(self.images.channels):
         total = zero()
         for row in range(2):

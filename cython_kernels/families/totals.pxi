@@ -4,6 +4,7 @@ include "../simd/items.pxi"
 
 cdef enum:
     STRETCH = 1280  # not a power of two, or arrays this far apart would compete for one cache set
+    WIDEST_RUN = 16384  # lines of `run_in_floats`
     CHAINS = 32  # independent totals along a line
     DEPTH = 8  # terms that each of many totals takes in one go
 
@@ -268,16 +269,15 @@ cdef void total_block(const Totals* self, Total* memory, char* output, char* sou
         total_lines(self, SUMMAND, memory, output, source, rows)
 
 
-cdef void run_in_floats(const Totals* self, float* output, float* source, Size rows) noexcept nogil:
-    """Inclusive running sums of contiguous lines side by side, each from the one that was last written."""
-    cdef Size step = self.lines.output.column
+cdef void run_in_floats(const Totals* self, double* totals, float* output, float* source, Size rows) noexcept nogil:
+    """Inclusive running sums of contiguous lines side by side, in one pass."""
     cdef Size _, i
-    copy_floats(output, source, rows)
-    for _ in range(1, self.lines.space.columns):
-        source += self.lines.source.column
+    memset(totals, 0, rows * sizeof(double))
+    for _ in range(self.lines.space.columns):
         for i in range(rows):
-            output[step + i] = output[i] + source[i]
-        output += step
+            totals[i] += source[i]
+            output[i] = <float>totals[i]
+        source, output = source + self.lines.source.column, output + self.lines.output.column
 
 
 cdef void totals(const Totals* self, Context* context, Size begin, Size end) noexcept nogil:
@@ -289,9 +289,9 @@ cdef void totals(const Totals* self, Context* context, Size begin, Size end) noe
         while region.rows:
             source = start_of(&lines.source, &lines.space, &region, context)
             output = start_of(&lines.output, &lines.space, &region, context)
-            rows = region.rows if self.in_floats else min(region.rows, <Size>STRETCH)
+            rows = min(region.rows, <Size>(WIDEST_RUN if self.in_floats else STRETCH))
             if self.in_floats:
-                run_in_floats(self, <float*>output, <float*>source, rows)
+                run_in_floats(self, <double*>context.values, <float*>output, <float*>source, rows)
             elif lines.kind == c"f":
                 total_block(self, <double*>context.values, output, source, rows)
             elif self.may_overflow and self.term != WIDE_SUMMAND:

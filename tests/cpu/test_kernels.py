@@ -9,7 +9,7 @@ from support import assert_like_reference, build, noise, steps_of
 
 from graphdsl import *
 from graphdsl.backends.cpu import winograd
-from graphdsl.nodes import Normalize, Reduce, Resize
+from graphdsl.nodes import GridSample, Normalize, Reduce, Resize
 
 relu, same = ActivationLayer("relu"), IdentityLayer()
 from_channels_last = PermuteLayer((0, 3, 1, 2))
@@ -192,3 +192,12 @@ def test_a_filter_bank_writes_its_planes_directly(check, bias):
 @pytest.mark.parametrize("taps", [2, 16, 17, 31, 64])
 def test_long_depthwise_kernels_on_planes(check, taps):
     check("DepthwiseFunction", (1, 17, 1, 1283), DepthwiseConvolutionLayer((1, taps), padding=(0, taps // 2)))
+
+
+@pytest.mark.parametrize("spread", [1.2, 0.001])
+def test_sampling_an_image_beyond_the_cache(instruction_set, spread):
+    """Points that are scattered and points that lie together are prefetched in two ways."""
+    stream = build((1, 3, 301, 307), NodeLayer(GridSample(), IdentityLayer(), InputLayer((1, 7, 9, 2))))
+    assert_like_reference(
+        stream.finalize(instruction_set), stream, noise((1, 3, 301, 307)), noise((1, 7, 9, 2)) * spread
+    )

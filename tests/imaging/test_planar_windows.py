@@ -9,6 +9,7 @@ from graphdsl import *
 WINDOWS = [
     {"kernel": 2, "stride": 2},
     {"kernel": 3, "padding": 1},
+    {"kernel": 3, "stride": 2, "padding": 1},
     {"kernel": 3, "stride": (2, 3), "padding": (0, 2, 1, 0)},
     {"kernel": 5, "padding": 2},
     {"kernel": 5, "stride": 2, "padding": 2},

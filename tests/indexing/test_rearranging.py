@@ -188,3 +188,9 @@ def test_mistakes(layer, message):
 def test_planes_are_padded_in_one_pass(finalize, mode, dtype, shape, pads):
     x, options = sample(shape, dtype), {"constant_values": 3} if mode == "constant" else {}
     assert_same(run(finalize, PadLayer(pads, 3, mode=mode), x), np.pad(x, pads, mode, **options))
+
+
+@on_the_host
+def test_runs_that_are_copied_in_parts(finalize):
+    x = sample((1_300_003,), "uint8")
+    assert_same(run(finalize, SliceLayer((2,), (None,)), x), x[2:])

@@ -242,3 +242,10 @@ def test_kappa_need_not_be_whole(finalize):
 def test_mistakes(dtype, layer, message):
     with pytest.raises(GraphError, match=message):
         Stream() << InputLayer((4, 0), dtype) << layer
+
+
+@on_the_host
+@pytest.mark.parametrize("shape", [(30_001, 19), (3, 16_500), (3100, 1100)], ids=str)
+def test_running_sums_down_columns_do_not_drift(finalize, shape):
+    x = np.full(shape, 0.1, np.float32) * np.arange(1, shape[1] + 1, dtype=np.float32)
+    np.testing.assert_allclose(run(finalize, Scan("sum", 0), x), x.cumsum(0, np.float64), rtol=1e-7)
