@@ -20,6 +20,11 @@ def axes_of(node: Any) -> Sequence[int]:
     return node.axes if isinstance(node, Reduce) else (node.axis,)
 
 
+def is_long_product(node: Reduce | Scan, x: TensorInfo) -> bool:
+    """Near one, the rounding errors of float32 products lean one way, and add up."""
+    return isinstance(node, Reduce) and node.kind == "prod" and x.dtype == np.float32 and node.count(x.shape) > 4096
+
+
 def require_total(node: Reduce | Scan, x: TensorInfo) -> None:
     require(node.kind not in ("max", "min"), "it is no total")
     require(not x.quantization, "codes have to become numbers first")

@@ -39,8 +39,9 @@ covers operands, weights, padding and the activations.
 
 The line under each layer comes from building a sample of it on every type, and asking `stream.validate` about each
 backend. It lists the types of the tail; "codes" are [quantised](quantization.md) integers, and some options take fewer
-types. Native means that no part runs in NumPy. Under OpenCL, the serial steps of suppression and of Canny run in the
-CPU's kernels, and float64 needs a device that has it. `PrintLayer` counts as native, though it has to call Python.
+types. Native means that no part runs in NumPy. Under OpenCL, the serial steps of suppression, of Canny and of float64
+recurrences run in the CPU's kernels, as does float64 on a device that lacks it.
+`PrintLayer` counts as native, though it has to call Python.
 """
 
 

@@ -30,7 +30,7 @@ def convolve_by_matmul(graph: Graph, node: Convolution, *inputs: Tensor) -> Tens
     depth, pixels = channels * height * width, window.output[0] * window.output[1]
     if x.dtype == np.float64 and channels == 1 and filters == groups:
         return _depthwise(graph, window, name, *inputs)
-    if height * width > 1 and batch * groups * depth * pixels > _LARGEST_PATCHES and batch * window.output[0] > 1:
+    if height * width > 1 and batch * groups * depth * pixels > _LARGEST_PATCHES and batch * pixels > 1:
         return _in_halves(graph, node, window, *inputs)
     if on_codes := bool(x.info.quantization):
         x, weights = (whole_numbers(graph, tensor, FLOAT32, name) for tensor in (x, weights))
@@ -72,13 +72,14 @@ def _with_products(*operands: Program) -> Program:
 
 
 def _in_halves(graph: Graph, node: Convolution, window: Window, x: Tensor, *parameters: Tensor) -> Tensor:
-    """Two convolutions, of some of the images or else of some of the rows, whose patches can share memory."""
+    """Two convolutions, each of half the images, or else rows or columns, whose patches can share memory."""
     if x.shape[0] > 1:
         axis, halves = 0, graph.add_all(Split((x.shape[0] // 2, -1), name=node.name), x)
     else:
-        axis, x, node = 2, framed(graph, x, window, 0, node.name), replace(node, padding=0)
-        bands = np.array_split(window.positions(0) + window.pads[0], 2)
-        halves = tuple(graph.add(Slice([int(rows.min())], [int(rows.max()) + 1], [2]), x) for rows in bands)
+        side = int(window.output[0] == 1)
+        axis, x, node = 2 + side, framed(graph, x, window, 0, node.name), replace(node, padding=0)
+        bands = np.array_split(window.positions(side) + window.pads[side], 2)
+        halves = tuple(graph.add(Slice([int(band.min())], [int(band.max()) + 1], [axis]), x) for band in bands)
     return graph.add(Concat(axis, name=node.name), *(graph.add(replace(node), half, *parameters) for half in halves))
 
 

@@ -54,6 +54,9 @@ def assert_native_and_precise(finalize, stream, *arrays):
         ((2, 11, 9), (9, 17)),
         ((21,), (21, 45)),
         ((45, 21), (21,)),
+        ((8, 3), (2, 3, 1)),
+        ((3, 1, 9, 5), (4, 5, 1)),
+        ((3, 1, 5), (5, 1)),
         ((21,), (21,)),
     ],
     ids=str,
@@ -80,6 +83,7 @@ def test_threads_change_no_bit():
 
 LAYERS = {
     "convolution": (IMAGES, ConvolutionLayer(5, (3, 2), (2, 1), (1, 0, 2, 1), (1, 2)) << ActivationLayer("silu")),
+    "one pixel": ((2, 3, 3, 3), ConvolutionLayer(8, 3)),
     "pointwise": (IMAGES, BatchNormalizationLayer() << ConvolutionLayer(7, 1)),
     "grouped": (IMAGES, ConvolutionLayer(4, 3, padding="same", groups=2)),
     "depthwise": (IMAGES, DepthwiseConvolutionLayer(3, 2, multiplier=2)),
@@ -131,12 +135,13 @@ def test_a_resize_does_not_read_what_has_no_weight(finalize):
     assert_precise(finalize(stream)(x), np.array([[1, np.nan, np.nan, np.nan, 3, 4, 5]]))
 
 
-def test_large_patches_are_made_in_parts(monkeypatch):
-    stream = build((3, 4, 41, 23), ConvolutionLayer(2, 5, 2, (3, 1, 2, 0), (2, 1)), dtype="float64")
+@pytest.mark.parametrize(("shape", "kernel"), [((3, 4, 41, 23), (5, 5)), ((1, 4, 1, 2001), (1, 25))])
+def test_large_patches_are_made_in_parts(monkeypatch, shape, kernel):
+    stream = build(shape, ConvolutionLayer(2, kernel, 2, (0, 3, 0, 2), 2), dtype="float64")
     whole = stream.finalize().summary().working_bytes
     monkeypatch.setattr(patches, "_LARGEST_PATCHES", 3000)
     assert stream.finalize().summary().working_bytes < whole - 300_000
-    assert_native_and_precise(Stream.finalize, stream, doubles((3, 4, 41, 23)))
+    assert_native_and_precise(Stream.finalize, stream, doubles(shape))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from graphdsl.cython_kernels.features import modules
 from .cores import usable_cores
 from .memory import Slabs
 from .narrow_tiles import NarrowTile
+from .outputs import Outputs
 
 # Measured on two Zen 5 cores. Even small launches are shared, as their input lies in several cores' caches.
 _SMALLEST_SHARED_CYCLES = 3_000
@@ -23,7 +24,7 @@ def narrow_tiles(target: str) -> list[NarrowTile]:
 
 
 class Device:
-    """One instruction set's kernels and tile sizes, a number of threads, and memory for one network's weights."""
+    """One instruction set's kernels and tile sizes, a number of threads, and one network's memory."""
 
     def __init__(self, target: str, threads: int | None, precision: str) -> None:
         self.instruction_set = target.partition("_")[0]
@@ -41,6 +42,7 @@ class Device:
         self.cores = usable_cores()
         self.threads = threads or self.cores
         self.weights = Slabs()
+        self.outputs = Outputs()
 
     def family(self, name: str) -> ModuleType:
         """The kernels of cython_kernels/families/`name`.pxi, as built for this instruction set."""

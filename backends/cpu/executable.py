@@ -21,7 +21,6 @@ from ..views import View
 from .device import Device
 from .kernel_function import KernelFunction, Launch, Linker, dense_array
 from .memory import allocate
-from .outputs import output_maker
 
 _LANES_APART = 4096  # prefetchers stay within such a block, whatever the size of a page
 _LONGEST_TASK_CYCLES = 50_000_000  # a run can be interrupted only between tasks
@@ -51,7 +50,7 @@ class CpuExecutable(Stepwise):
         for is_native, group in groupby(range(len(packed)), lambda index: bool(self.launches[index])):
             steps = list(group)
             self._segments += [(steps[0], steps[-1] + 1)] if is_native else [(step, step + 1) for step in steps]
-        self._outputs = list(map(output_maker, plan.outputs))
+        self._outputs = [device.outputs.maker(index, info) for index, info in enumerate(plan.outputs)]
         self._idle_memory = [self._new_memory()]
         self._refusals: list[Callable[[], Exception]] = [
             function.refusal for function, own in zip(self.functions, packed, strict=True) for _ in own

@@ -14,6 +14,7 @@ from ..function import require
 from ..lines import (
     Keying,
     axes_of,
+    is_long_product,
     may_overflow,
     mirrored,
     require_extreme,
@@ -87,7 +88,8 @@ class TotalsFunction(LinesFunction):
     def check(self) -> None:
         require_total(self.node, self.inputs[0].info)
         require(self.inputs[0].dtype != np.float16, "its data has to be widened first")
-        require(isinstance(self.node, Scan) or self.inputs[0].dtype != FLOAT32, "float32 is folded in vectors")
+        folded = isinstance(self.node, Reduce) and self.inputs[0].dtype == FLOAT32
+        require(not folded or is_long_product(self.node, self.inputs[0].info), "float32 is folded in vectors")
         self.require_enough_lines()
 
     def prepare(self, linker: Linker, inputs: Sequence[View], output: View) -> Launch:

@@ -7,9 +7,10 @@ from graphdsl.nodes.loop import Loop
 
 from ..function import HostFunction, require
 from ..planner import plan
-from ..views import View, row_major
+from ..views import View
 from .device import Device
 from .executable import CpuExecutable
+from .image_rows import is_dense
 from .kernel_function import functions
 from .memory import CACHE_LINE
 
@@ -26,15 +27,10 @@ class LoopFunction(HostFunction):
         self._turn = CpuExecutable(plan(body, functions, device, CACHE_LINE), device)
 
     def reads(self, index: int, view: View) -> bool:
-        return _is_dense(view, first_axis=int(index < self.node.scanned))
+        return is_dense(view, range(index < self.node.scanned, len(view.shape)))
 
     def writes(self, view: View) -> bool:
-        return _is_dense(view)
+        return is_dense(view, range(len(view.shape)))
 
     def run(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.node.run(self._turn, inputs, outputs)
-
-
-def _is_dense(view: View, first_axis: int = 0) -> bool:
-    axes = [axis for axis in row_major(len(view.shape))[first_axis:] if view.shape[axis] > 1]
-    return not axes or view.merged_stride(axes) == 1

@@ -81,9 +81,7 @@ class MatMulFunction(KernelFunction):
         if self.swapped:
             a, b, output = map(_transposed, (b, a, output))
         flat = [view.reshape((math.prod(view.shape[:-1]), view.shape[-1])) for view in (a, b, output)]
-        if (
-            math.prod(b.shape[:-2]) == 1 and all(flat) and not self.by_dots
-        ):  # the planes share `b`, and so are just more rows
+        if math.prod(b.shape[:-2]) == 1 and all(flat) and not self.by_dots:  # planes that share `b` are just more rows
             a, b, output = filter(None, flat)
         infos = [tensor.info for tensor in (*self.outputs, *self.inputs)]
         planes, operands = stacked(linker, (output, a, b), infos)
@@ -123,7 +121,7 @@ class DoubleMatMulFunction(MatMulFunction):
     def check(self) -> None:
         require(self.inputs[0].dtype == np.float64, "it is not float64")
         super().check()
-        self.by_dots, self.swapped = False, self.swapped and self.outputs[0].shape[-1] == 1
+        self.by_dots = self.swapped = self.swapped and self.outputs[0].shape[-1] == 1
 
     @property
     def tiles(self) -> int:

@@ -1,9 +1,8 @@
-"""New arrays for a plan's outputs."""
+"""New arrays for a network's outputs."""
 
 from __future__ import annotations
 
 import weakref
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -17,27 +16,26 @@ from .memory import allocate
 _LEAST_RECYCLED_BYTES = 31 << 20
 
 
-def output_maker(info: TensorInfo) -> Callable[[], Array]:
-    return _Recycler(info) if info.nbytes >= _LEAST_RECYCLED_BYTES else partial(np.empty, info.shape, info.dtype)
+class Outputs:
+    """For each output, keeps the memory of one large result that the caller has dropped with all its views."""
+
+    def __init__(self) -> None:
+        self.spare: dict[int, Array] = {}
+
+    def maker(self, index: int, info: TensorInfo) -> Callable[[], Array]:
+        if info.nbytes < _LEAST_RECYCLED_BYTES:
+            return partial(np.empty, info.shape, info.dtype)
+        return partial(self._lend, index, info)
+
+    def _lend(self, index: int, info: TensorInfo) -> Array:
+        block = self.spare.pop(index, None)
+        if block is None or len(block) != info.nbytes:
+            block = allocate(info.nbytes)
+        lent = np.frombuffer(block.data, info.dtype)  # through a buffer, so that views hold this and not `block`
+        weakref.finalize(lent, _take_back, weakref.ref(self), index, block).atexit = False
+        return lent.reshape(info.shape)
 
 
-class _Recycler:
-    """Keeps the memory of one result that the caller has dropped, with all its views, for the next."""
-
-    def __init__(self, info: TensorInfo) -> None:
-        self._info = info
-        self.spare: deque[Array] = deque(maxlen=1)
-
-    def __call__(self) -> Array:
-        try:
-            block = self.spare.pop()
-        except IndexError:
-            block = allocate(self._info.nbytes)
-        lent = np.frombuffer(block.data, self._info.dtype)  # through a buffer, so that views hold this and not `block`
-        weakref.finalize(lent, _take_back, weakref.ref(self), block).atexit = False
-        return lent.reshape(self._info.shape)
-
-
-def _take_back(lender: weakref.ref[_Recycler], block: Array) -> None:
-    if recycler := lender():
-        recycler.spare.append(block)
+def _take_back(lender: weakref.ref[Outputs], index: int, block: Array) -> None:
+    if outputs := lender():
+        outputs.spare[index] = block

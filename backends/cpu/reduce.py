@@ -7,6 +7,7 @@ import numpy as np
 from graphdsl.nodes import FLOAT32, Input, Reduce
 
 from ..function import require
+from ..lines import is_long_product
 from ..views import View
 from .kernel_function import Launch, Linker, functions
 from .lines import LinesFunction
@@ -22,6 +23,7 @@ class ReduceFunction(LinesFunction):
     def check(self) -> None:
         (x,) = self.inputs
         require(x.dtype in (FLOAT32, np.float16), f"it folds floats, not {x.dtype}")
+        require(not is_long_product(self.node, x.info), "it needs doubles")
         self.require_enough_lines()
         # Between layers, an axis at a time lets each thread read the rows that it has just written.
         in_one_step = len(self.axes) <= 1 or x.info.size <= _LARGEST_IN_ONE_STEP or isinstance(x.node, Input)

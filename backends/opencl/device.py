@@ -58,13 +58,14 @@ class Device:
         self._constants: WeakKeyDictionary[Constant, cl.Buffer] = WeakKeyDictionary()
         # Mali has no local memory of its own, and on Adreno, which also shares the host's, it does not pay.
         has_fast_local = handle.local_mem_type == cl.device_local_mem_type.LOCAL and not self.shares_memory
+        ptx = self.is_nvidia and self._builds("ptx", PTX=1)
         self.limits = Limits(
             units=handle.max_compute_units,
             group_size=min(handle.max_work_group_size, handle.max_work_item_sizes[0]),
             local_bytes=handle.local_mem_size - _RESERVED_LOCAL_BYTES,
             buffer_bytes=handle.max_mem_alloc_size,
-            ptx=self.is_nvidia and self._builds("ptx", PTX=1),
-            hopper=self.is_nvidia and self._runs_hopper_probe(),
+            ptx=ptx,
+            hopper=ptx and self._runs_hopper_probe(),
             dot_product=self._find_dot_product(),
             doubles=bool(handle.double_fp_config),
             denormals=bool(handle.single_fp_config & cl.device_fp_config.DENORM),

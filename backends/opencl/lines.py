@@ -56,8 +56,8 @@ def team_build(entry: str, lines: int, team: Team) -> Build:
 
 
 def require_enough_lines(node: Node, x: TensorInfo, limits: Limits) -> None:
-    """A line has only one work group, so a few long ones are expanded into stages, unless halves would hold sums."""
-    if isinstance(node, Reduce) and x.size >= _LEAST_FOR_STAGES and (node.kind in ("max", "min") or not limits.half):
+    """A line has only one work group, so a few long ones are expanded into stages, unless halves would hold those."""
+    if isinstance(node, Reduce) and x.size >= _LEAST_FOR_STAGES and not limits.half:
         require(not node.has_few_long_lines(x), "it is faster in stages")
 
 

@@ -15,6 +15,7 @@ from graphdsl.nodes.scan import Scan
 from ..function import require
 from ..lines import (
     axes_of,
+    is_long_product,
     may_overflow,
     mirrored,
     require_extreme,
@@ -79,6 +80,8 @@ class TotalsFunction(SummaryFunction):
     def definitions(self, x: Argument, y: Argument) -> Mapping[str, object]:
         node, info = self.node, self.inputs[0].info
         common = {**as_numbers(x, y), "TERM": term_of(node), "FLOATING": info.dtype.kind == "f"}
+        if self.device.doubles and is_long_product(node, info):
+            common["TOTAL"] = "double"
         if isinstance(node, Scan):
             return {**common, "RUNNING": True, "EXCLUSIVE": bool(node.exclusive)}
         return {

@@ -96,16 +96,22 @@ class Determinant(Node):
         return np.asarray(np.linalg.det(x.astype(np.float64)))
 
     def expand(self, graph: Graph, x: Tensor) -> Tensor:
-        """Gaussian elimination in float64, a column at a time."""
+        """Gaussian elimination in float64, a column at a time. The pivots' product could overflow on its way."""
         parts, count, size = Parts(graph, self.name), math.prod(x.shape[:-2]), x.shape[-1]
         matrices = parts.cast(parts.reshape(x, count, size, size), np.float64)
-        unused, product = (filled(graph, matrices.info.with_shape((count, rows, 1)), 1) for rows in (size, 1))
+        unused, sign, logarithm = (
+            filled(graph, matrices.info.with_shape((count, rows, 1)), value)
+            for rows, value in ((size, 1), (1, 1), (1, 0))
+        )
         columns = parts.constant(np.arange(size)[:, None], np.int32)
-        *_, product = add_loop(parts, _eliminate, [columns], [matrices, unused, product])
-        return parts.cast(parts.reshape(product, *x.shape[:-2]), x.dtype)
+        *_, sign, logarithm = add_loop(parts, _eliminate, [columns], [matrices, unused, sign, logarithm])
+        result = parts.compute(lambda sign, size: sign * apply("exp", size), sign, logarithm, like=x.info)
+        return parts.reshape(result, *x.shape[:-2])
 
 
-def _eliminate(parts: Parts, index: Tensor, matrices: Tensor, unused: Tensor, product: Tensor) -> list[Tensor]:
+def _eliminate(
+    parts: Parts, index: Tensor, matrices: Tensor, unused: Tensor, sign: Tensor, logarithm: Tensor
+) -> list[Tensor]:
     """The pivot's row becomes zero rather than move up. Each unused row above it would have been a swap."""
     compute, (count, size, _) = partial(parts.compute, like=matrices.info), matrices.shape
     column, rows = parts.add(Gather(2), matrices, index), parts.constant(np.arange(size)[:, None], np.int64)
@@ -114,10 +120,14 @@ def _eliminate(parts: Parts, index: Tensor, matrices: Tensor, unused: Tensor, pr
     row = parts.add(GatherElements(1), matrices, parts.broadcast(chosen, count, 1, size))
     factors = compute(lambda x, pivot: apply("select", pivot, x / pivot, 0), column, pivot)
     swaps = parts.add(Reduce("sum", (1,)), compute(lambda x, i, j: x * apply("less", i, j), unused, rows, chosen))
+    kept = compute(lambda x, i, j: x * apply("not_equal", i, j), unused, rows, chosen)
     return [
-        compute(lambda x, factor, row: x - factor * row, matrices, factors, row),
-        compute(lambda x, i, j: x * apply("not_equal", i, j), unused, rows, chosen),
-        compute(lambda x, pivot, swaps: x * pivot * (apply("mod", swaps, 2) * -2 + 1), product, pivot, swaps),
+        compute(lambda x, factor, row, kept: apply("select", kept, x - factor * row, 0), matrices, factors, row, kept),
+        kept,
+        compute(
+            lambda x, pivot, swaps: x * apply("sign", pivot) * (apply("mod", swaps, 2) * -2 + 1), sign, pivot, swaps
+        ),
+        compute(lambda x, pivot: x + apply("log", apply("abs", pivot)), logarithm, pivot),
     ]
 
 

@@ -45,3 +45,14 @@ def test_closing_frees_the_spare_memory():
         assert tracemalloc.get_traced_memory()[0] < 1.5 * kept.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_plans_for_many_sizes_keep_one_spare_between_them():
+    stream = Stream() << InputLayer((1, 1), dynamic=(0,)) << EltwiseLayer(IdentityLayer(), np.ones(8192), "add")
+    network = stream.finalize()
+    tracemalloc.start()
+    try:
+        sizes = [network(np.zeros((rows, 1), np.float32)).nbytes for rows in range(1024, 1030)]
+        assert tracemalloc.get_traced_memory()[0] < 1.5 * max(sizes)
+    finally:
+        tracemalloc.stop()

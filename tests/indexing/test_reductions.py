@@ -249,3 +249,8 @@ def test_mistakes(dtype, layer, message):
 def test_running_sums_down_columns_do_not_drift(finalize, shape):
     x = np.full(shape, 0.1, np.float32) * np.arange(1, shape[1] + 1, dtype=np.float32)
     np.testing.assert_allclose(run(finalize, Scan("sum", 0), x), x.cumsum(0, np.float64), rtol=1e-7)
+
+
+def test_a_long_product_near_one_does_not_drift(finalize):
+    x = 1 + sample((2**19 + 13,), "float32") * np.float32(1e-4)
+    np.testing.assert_allclose(run(finalize, ReductionLayer("prod"), x), x.prod(dtype=np.float64), rtol=1e-4)

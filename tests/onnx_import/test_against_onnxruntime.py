@@ -178,3 +178,9 @@ def test_determinants_need_pivots(write_model, finalize, size):
     x[0, 0, :, :1], x[0, 1] = 0, np.random.default_rng(1).permutation(np.eye(size))
     actual = finalize(graphdsl.load(write_model("y = Det(x)", {"x": x})))(x)
     np.testing.assert_allclose(actual, np.linalg.det(x), rtol=1e-11, strict=True)
+
+
+def test_a_determinant_may_pass_through_huge_products(write_model, finalize):
+    x = np.array([np.diag(each) for each in ([1e200, -1e200, 1e-200, 1e-200], [np.inf, 1, 1, 1], [np.nan, 1, 1, 1])])
+    actual = finalize(graphdsl.load(write_model("y = Det(x)", {"x": x})))(x)
+    np.testing.assert_allclose(actual, [-1, np.inf, np.nan], rtol=1e-11)

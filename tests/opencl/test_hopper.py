@@ -44,7 +44,9 @@ def test_the_probe_fails_if_the_instructions_stay_hidden(monkeypatch, tmp_path):
     from graphdsl.backends.opencl.device import Device
 
     backend = OpenCLBackend("opencl")
-    assert backend.limits.hopper or "H100" not in backend.device.name
+    if not any(name in backend.device.name for name in ("H100", "H200")):
+        pytest.skip("the device is no Hopper")
+    assert backend.limits.hopper
     monkeypatch.setenv("GRAPHDSL_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(hopper, "retarget", lambda binary: binary)
     assert not Device(backend.queue).limits.hopper

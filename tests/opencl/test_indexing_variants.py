@@ -157,3 +157,8 @@ def test_a_refused_run_leaves_no_mark_on_the_next():
         np.testing.assert_array_equal(network(data, good), data[good])
         with pytest.raises(GraphError, match="out of range"):
             network(data, good + 1)
+
+
+def test_a_long_maximum_does_not_pass_through_halves():
+    x = sample((2**19 + 13,), "float32") * np.float32(1e5)
+    assert build(x.shape, ReductionLayer("max")).finalize("opencl", precision="float16")(x) == x.max()
