@@ -125,7 +125,7 @@ cdef inline void sweep(Operation operation, const Sweep* over) noexcept nogil:
                 store_first(target.data + x, operate(operation, first, second, third, low, high), left)
                 x += left
             while x + LANES <= columns:
-                first, second = load(a.data + x * a.column), load(b.data + x * b.column)
+                first, second = load_once(a.data + x * a.column), load_once(b.data + x * b.column)
                 store(target.data + x, operate(operation, first, second, load(c.data + x * c.column), low, high))
                 x += LANES
             left = columns - x

@@ -14,6 +14,7 @@ cdef extern from "vector/vector.h" nogil:
     ctypedef double dvec
 
     vec load(const float* p)
+    vec load_once(const float* p)  # where the compiler would load again for each use
     void store(float* p, vec v)
     # These two touch only the first n > 0 floats; n may exceed LANES.
     vec load_first(const float* p, Size n, vec fill)

@@ -55,6 +55,7 @@ INLINE vec splat_pair(const float *p) {
 #define VECTOR_REGISTER "m"
 #endif
 INLINE void need_now(vec x) { __asm__ volatile("" : : VECTOR_REGISTER(x)); }
+INLINE vec load_once(const float *p) { vec x = load(p); __asm__("" : "+" VECTOR_REGISTER(x)); return x; }
 INLINE void prefetch(const void *p) { __builtin_prefetch(p, 0, 3); }
 INLINE void prefetch_to_write(const void *p) { __builtin_prefetch(p, 1, 3); }
 INLINE void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
