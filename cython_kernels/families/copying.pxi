@@ -115,7 +115,7 @@ cdef void transpose_words(const Copying* self, float* output, float* source, Siz
     for down in range(ceil_div(rows, LANES)):
         for across in range(ceil_div(columns, LANES)):
             y, x = down * LANES, across * LANES
-            ahead = 2 * LANES * self.source.column + LANES - 1 if columns > FEW_COLUMNS else 3 * LANES
+            ahead = 2 * LANES * self.source.column + LANES - 1 if columns > FEW_COLUMNS else 2 * LANES - 1
             for i in range(LANES):
                 square[i] = load_first(source + min(x + i, columns - 1) * self.source.column + y, rows - y, zero())
                 prefetch(source + (x + i) * self.source.column + y + ahead)

@@ -162,7 +162,7 @@ cdef inline void add_vector(
     cdef int i
     for i in range(count):
         total = fma_as(product, factors[i], load_first(rows.data + i * rows.row + x, left, zero()), total)
-        prefetch_far(rows.data + (i + count) * rows.row + x)
+        prefetch(rows.data + (i + count) * rows.row + x)
     store(sums + x, add_as(product, load(sums + x), total))
 
 
