@@ -15,7 +15,7 @@ Executable: TypeAlias = Callable[[Sequence[Any]], Sequence[Any]]
 """Takes a graph's inputs, already checked, and returns new arrays for its outputs. Any thread may call it."""
 
 Shortcut: TypeAlias = Callable[[tuple[Any, ...]], Sequence[Any] | None]
-"""An executable's quick way for what a caller passed, unchecked. It returns None unless all is as it expects."""
+"""An executable's `shortcut`, if it has one, takes a caller's arrays unchecked. It returns None unless they suit it."""
 
 
 def no_shortcut(arrays: tuple[Any, ...]) -> None:
@@ -29,7 +29,6 @@ class Stepwise(ABC):
     """One for each step."""
     working_bytes: int
     """What a run needs besides weights, inputs and outputs."""
-    shortcut: Shortcut = staticmethod(no_shortcut)
 
     @abstractmethod
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any] = ()) -> Sequence[Any]:

@@ -11,12 +11,12 @@ from pathlib import Path
 from distributed import Client, LocalCluster
 
 from graphdsl import GraphError, Network, OutputLayer, SoftmaxLayer
+from graphdsl.backends.files import save
 from graphdsl.command.classes import class_names, likeliest
 from graphdsl.command.console import plain_errors, with_progress
 from graphdsl.command.options import Parser, positive
 from graphdsl.command.outputs import require_writable
 from graphdsl.command.photos import Preprocessing, files_in, read_photo
-from graphdsl.files import save
 
 from .registry import EXAMPLES, Classifier
 from .runner import choose_labels, choose_weights

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from graphdsl.backends.files import as_path
 from graphdsl.nodes import GraphError, UnsupportedError
 
 from .collector import collector_paused
-from .files import as_path
 from .importing.files import mapped
 
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ import networkx as nx
 import numpy as np
 
 from graphdsl.backends import Support, create_backend
+from graphdsl.backends.files import as_path
 from graphdsl.mutators import DEFAULT_MUTATORS, Mutator, resolve_mutators
 from graphdsl.nodes import (
     Graph,
@@ -32,7 +33,6 @@ from graphdsl.nodes.outline import Outline
 from graphdsl.nodes.specialisation import ExactShape, copy_into, has_free_sizes
 
 from .collector import collector_paused
-from .files import as_path
 from .inspection import Picture, Summary, summarize_stream
 from .keeping import keep_results
 from .layers.base import Layer, LayerLike, as_layer

@@ -16,9 +16,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import safetensors
 
+from graphdsl.backends.files import as_path
 from graphdsl.nodes import Array, Constant, GraphError, Shape, WeightError, checks
-
-from .files import as_path
 
 
 @dataclass(frozen=True)

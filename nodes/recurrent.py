@@ -160,9 +160,11 @@ class Recurrence(Node):
         (steps, batch, *_), (_, *states) = gates.shape, self.infer(*(x.info for x in (gates, *others)))
         for name, info in zip(self.cell.states, states, strict=True):
             given[name] = parts.broadcast(given[name], *info.shape) if name in given else filled(graph, info, 0)
-        lengths = given.pop("lengths", None) or parts.constant(np.full(batch, steps), np.int32)
-        checked = Gather(from_end=False, name=f"{self.name} lengths".strip())
-        lengths = graph.add(checked, parts.constant(np.arange(steps + 1), np.int32), lengths)
+        if lengths := given.pop("lengths", None):
+            checked = Gather(from_end=False, name=f"{self.name} lengths".strip())
+            lengths = graph.add(checked, parts.constant(np.arange(steps + 1), np.int32), lengths)
+        else:
+            lengths = parts.constant(np.full(batch, steps), np.int32)
         times = parts.constant(np.arange(steps).reshape(steps, 1, 1), np.int32)
         running = parts.compute(partial(apply, "less"), times, parts.reshape(lengths, batch, 1), like=_TRUTH)
         passes = []

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from graphdsl.files import as_path
+from graphdsl.backends.files import as_path
 from graphdsl.nodes import Array, GraphError
 
 from .outputs import save_array, save_arrays, save_picture

@@ -12,7 +12,7 @@ from zlib import error as ZlibError
 
 import numpy as np
 
-from graphdsl.files import as_path
+from graphdsl.backends.files import as_path
 from graphdsl.nodes import Array, GraphError, TensorInfo
 from graphdsl.weights import convert
 

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 from PIL import Image
 
-from graphdsl.files import save
+from graphdsl.backends.files import save
 from graphdsl.nodes import Array, GraphError
 
 

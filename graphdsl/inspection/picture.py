@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from graphdsl.files import as_path, save
+from graphdsl.backends.files import as_path, save
 from graphdsl.nodes import (
     Apply,
     Constant,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphdsl.files import save
+from graphdsl.backends.files import save
 
 from .tables import Table
 from .workloads import Workload

@@ -12,7 +12,7 @@ import onnx
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
 from graphdsl import onnx_domain
-from graphdsl.files import save
+from graphdsl.backends.files import save
 from graphdsl.importing.names import Names
 from graphdsl.nodes import Array, Graph, GraphError, Input, Tensor
 from graphdsl.nodes.outline import Outline
